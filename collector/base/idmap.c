@@ -1,0 +1,90 @@
+/* Open addressing with linear probing. Removal shifts entries back, so there are no tombstones. */
+#include "base/idmap.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+
+static size_t home(const struct idmap *map, uint64_t key)
+{
+	return hash_u64(0, key) & (map->capacity - 1);
+}
+
+/* The slot that holds the key, or the empty one where it belongs. */
+static struct idmap_slot *probe(const struct idmap *map, uint64_t key)
+{
+	size_t at = home(map, key);
+
+	while (map->slots[at].value && map->slots[at].key != key)
+		at = (at + 1) & (map->capacity - 1);
+	return &map->slots[at];
+}
+
+static int grow(struct idmap *map)
+{
+	struct idmap grown = { .capacity = map->capacity ? map->capacity * 2 : 16,
+			       .count = map->count };
+
+	grown.slots = calloc(grown.capacity, sizeof(*grown.slots));
+	if (!grown.slots)
+		return -ENOMEM;
+	for (size_t i = 0; i < map->capacity; i++)
+		if (map->slots[i].value)
+			*probe(&grown, map->slots[i].key) = map->slots[i];
+	free(map->slots);
+	*map = grown;
+	return 0;
+}
+
+void idmap_done(struct idmap *map)
+{
+	free(map->slots);
+	*map = (struct idmap){};
+}
+
+void *idmap_get(const struct idmap *map, uint64_t key)
+{
+	return map->count ? probe(map, key)->value : NULL;
+}
+
+int idmap_put(struct idmap *map, uint64_t key, void *value)
+{
+	if (!idmap_get(map, key)) {
+		if (map->count >= map->capacity / 4 * 3 && grow(map) < 0)
+			return -ENOMEM;
+		map->count++;
+	}
+	*probe(map, key) = (struct idmap_slot){ key, value };
+	return 0;
+}
+
+static void remove_at(struct idmap *map, size_t hole)
+{
+	size_t mask = map->capacity - 1;
+
+	for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask) {
+		if (((at - home(map, map->slots[at].key)) & mask) < ((at - hole) & mask))
+			continue;
+		map->slots[hole] = map->slots[at];
+		hole = at;
+	}
+	map->slots[hole].value = NULL;
+	map->count--;
+}
+
+void *idmap_remove(struct idmap *map, uint64_t key)
+{
+	void *value = idmap_get(map, key);
+
+	if (value)
+		remove_at(map, probe(map, key) - map->slots);
+	return value;
+}
+
+void idmap_prune(struct idmap *map, bool (*drop)(void *value, void *context), void *context)
+{
+	for (size_t at = 0; at < map->capacity; at++)
+		while (map->slots[at].value && drop(map->slots[at].value, context))
+			remove_at(map, at);
+}

@@ -1,0 +1,33 @@
+/* The event loop: calls back when a descriptor is readable or a timer is due. One thread only. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+struct loop;
+
+/* Lives in its owner, zeroed at first. It may be ended from any callback. */
+struct watch {
+	struct loop *loop; /* NULL while not in use */
+	int fd;
+	bool is_timer;
+	void (*ready)(void *context);
+	void *context;
+};
+
+struct loop *loop_new(void);
+void loop_free(struct loop *loop);
+DEFINE_CLEANUP(struct loop *, loop_free)
+/* Handles one event, waiting up to timeout_ms (-1: for ever). Returns 1, 0 on a timeout, or -errno.
+ */
+int loop_step(struct loop *loop, int timeout_ms);
+
+/* The descriptor stays the caller's, who closes it after watch_done(). */
+int watch_fd(struct watch *watch, struct loop *loop, int fd, void (*ready)(void *), void *context);
+/* A timer, not yet set. */
+int watch_timer(struct watch *watch, struct loop *loop, void (*ready)(void *), void *context);
+/* Due after delay_ns and then every period_ns, unless that is 0. A delay of 0 stops the timer. */
+void watch_set_timer(struct watch *watch, uint64_t delay_ns, uint64_t period_ns);
+void watch_done(struct watch *watch);

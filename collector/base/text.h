@@ -1,0 +1,34 @@
+/* Names come from tenants and may hold any bytes. These functions keep them text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+/*
+ * Writes text as valid UTF-8: a byte that is not becomes U+FFFD and its two hex digits, so names
+ * that differ stay different. Returns the length, without the NUL. With out NULL, only measures.
+ */
+size_t text_to_utf8(char *out, const char *text);
+
+/* Copies text for a terminal, with control characters and invalid bytes as \xNN. Returns out. */
+const char *text_printable(char *out, size_t size, const char *text);
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+static inline const char *text_after(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static inline bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+/* Either may be NULL, which equals only NULL. */
+static inline bool text_equal(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
