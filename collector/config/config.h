@@ -1,0 +1,183 @@
+/* The configuration: file and flags as one checked struct that never changes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct string_list {
+	char **items;
+	size_t count;
+};
+
+struct pair {
+	char *name;
+	char *value;
+};
+
+struct pair_list {
+	struct pair *items;
+	size_t count;
+};
+
+/* Groups of event names, as the user spelled them. A group is scheduled as one. */
+struct group_list {
+	struct string_list *items;
+	size_t count;
+};
+
+struct preset {
+	char *name;
+	struct group_list groups;
+};
+
+struct preset_list {
+	struct preset *items;
+	size_t count;
+};
+
+/* Globs, all of which must match. NULL matches anything. */
+struct rule_match {
+	char *namespace;
+	char *pod;
+	char *container;
+	char *cgroup;
+	struct pair_list labels;
+};
+
+struct counter_rule {
+	struct rule_match match;
+	struct string_list presets; /* each is known to exist */
+	struct group_list groups;
+};
+
+struct rule_list {
+	struct counter_rule *items;
+	size_t count;
+};
+
+/* An event of cAdvisor's file that is given by its numbers. */
+struct custom_event {
+	char *name;
+	uint32_t type;
+	uint64_t config[3];
+};
+
+struct custom_event_list {
+	struct custom_event *items;
+	size_t count;
+};
+
+enum counter_engine {
+	ENGINE_AUTO,
+	ENGINE_SHARED,
+	ENGINE_CGROUP,
+};
+
+struct counters_config {
+	bool enabled;
+	enum counter_engine engine;
+	bool per_cpu;
+	struct group_list groups;
+	struct group_list uncore;
+	struct preset_list presets; /* the built-in ones and the user's */
+	struct rule_list rules;
+	struct string_list allowed_presets; /* those that a pod's annotation may ask for */
+	/* With --perf_events_config: groups and uncore are that file's, and so are these. */
+	bool from_cadvisor;
+	struct custom_event_list custom_core;
+	struct custom_event_list custom_uncore;
+};
+
+enum push_protocol {
+	PROTOCOL_REMOTE_WRITE,
+	PROTOCOL_OTLP,
+};
+
+struct tls_config {
+	char *ca_file;
+	char *cert_file;
+	char *key_file;
+	char *server_name;
+	bool insecure_skip_verify;
+};
+
+struct push_config {
+	char *url;
+	enum push_protocol protocol;
+	uint64_t timeout_ns;
+	struct pair_list headers;
+	char *bearer_token_file;
+	struct {
+		char *username;
+		char *password_file;
+	} basic_auth;
+	struct tls_config tls;
+};
+
+struct push_list {
+	struct push_config *items;
+	size_t count;
+};
+
+struct filter_config {
+	struct string_list include;
+	struct string_list exclude;
+};
+
+struct config {
+	uint64_t interval_ns;
+	char *listen; /* HOST:PORT, [HOST]:PORT or :PORT; NULL for off */
+	char *node;
+	struct pair_list labels;
+	struct {
+		char *proc;   /* /proc */
+		char *sys;    /* /sys */
+		char *cgroup; /* NULL: wherever the mount table says */
+		char *root;   /* where the node's /var and /run are: / */
+	} paths;
+	struct filter_config cgroups;
+	struct filter_config namespaces;
+	struct {
+		struct string_list drop;
+	} metrics;
+	struct {
+		bool enabled;
+	} usage;
+	struct counters_config counters;
+	struct {
+		bool enabled;
+		uint32_t map_entries;
+		double cpu_budget; /* the share of all CPUs that its programs may take */
+	} locks;
+	struct {
+		bool enabled;
+		uint32_t map_entries;
+		double cpu_budget;
+	} sched;
+	struct push_list push;
+	struct {
+		char *dir; /* NULL: queue in memory only */
+		uint64_t max_size;
+		uint64_t max_age_ns;
+	} spool;
+};
+
+/* The command line's words, unchecked. They win over the file. NULL: not given. */
+struct config_flags {
+	const char *file;
+	const char *perf_events_config;
+	const char *interval;
+	const char *listen;
+	const char *map_entries;
+	const char *const *push; /* ends with NULL */
+};
+
+/* On a mistake the error names the file and line, or the flag. */
+int config_load(const struct config_flags *flags, struct config **ret, struct error *error);
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free)
+
+/* NULL if there is no such preset. */
+const struct preset *config_find_preset(const struct config *config, const char *name);

@@ -1,0 +1,143 @@
+#include "model/batch.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+struct batch *batch_new(struct pool *pool, int64_t time_ms, uint64_t monotonic_ns)
+{
+	struct arena arena = { .pool = pool };
+	struct batch *batch =
+		arena_alloc(&arena, sizeof(*batch) + metric_count() * sizeof(batch->families[0]));
+
+	if (!batch)
+		return NULL;
+	batch->references = 1;
+	batch->time_ms = time_ms;
+	batch->monotonic_ns = monotonic_ns;
+	batch->arena = arena;
+	return batch;
+}
+
+int batch_add(struct batch *batch, const struct sample *sample)
+{
+	struct batch_family *family = &batch->families[metric_index(sample->metric)];
+	size_t buckets_size =
+		sample->buckets ? (sample->metric->bound_count + 1) * sizeof(uint64_t) : 0;
+	struct sample *copy = arena_alloc(&batch->arena, sizeof(*copy) + buckets_size);
+
+	if (!copy)
+		return -ENOMEM;
+	*copy = *sample;
+	copy->next = copy->next_of_metric = NULL;
+	if (sample->buckets)
+		copy->buckets = memcpy(copy + 1, sample->buckets, buckets_size);
+	labels_ref(copy->unit_labels);
+	labels_ref(copy->own_labels);
+
+	*(batch->last ? &batch->last->next : &batch->first) = copy;
+	*(family->last ? &family->last->next_of_metric : &family->first) = copy;
+	batch->last = family->last = copy;
+	batch->sample_count++;
+	return 0;
+}
+
+struct batch *batch_ref(struct batch *batch)
+{
+	if (batch)
+		atomic_fetch_add_explicit(&batch->references, 1, memory_order_relaxed);
+	return batch;
+}
+
+void batch_unref(struct batch *batch)
+{
+	if (!batch || atomic_fetch_sub_explicit(&batch->references, 1, memory_order_acq_rel) != 1)
+		return;
+	batch_for_each(sample, batch) {
+		labels_unref(sample->unit_labels);
+		labels_unref(sample->own_labels);
+	}
+	arena_done(&batch->arena);
+}
+
+const char *sample_label(const struct sample *sample, const char *name)
+{
+	return labels_get(sample->own_labels, name) ?: labels_get(sample->unit_labels, name);
+}
+
+uint64_t sample_observations(const struct sample *sample)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i <= sample->metric->bound_count; i++)
+		count += sample->buckets[i];
+	return count;
+}
+
+/* Keeps the labels sorted; a name that is there already gets the new value. */
+static void point_set_label(struct point *point, struct label label)
+{
+	size_t at = point->label_count;
+	int order = 1;
+
+	while (at > 0 && (order = strcmp(point->labels[at - 1].name, label.name)) > 0)
+		at--;
+	if (order == 0) {
+		point->labels[at - 1] = label;
+	} else if (point->label_count < POINT_LABELS_MAX) {
+		memmove(&point->labels[at + 1], &point->labels[at],
+			(point->label_count++ - at) * sizeof(label));
+		point->labels[at] = label;
+	}
+}
+
+static void point_init(struct point *point, const struct sample *sample, const char *name)
+{
+	const struct labels *sets[] = { sample->unit_labels, sample->own_labels };
+
+	point->name = name;
+	point->value = sample->value;
+	point->labels[0] = (struct label){ "__name__", name };
+	point->label_count = 1;
+	for (size_t set = 0; set < ARRAY_SIZE(sets); set++)
+		for (size_t i = 0; i < labels_count(sets[set]); i++)
+			point_set_label(point, sets[set]->items[i]);
+}
+
+void sample_expand(const struct batch *batch, const struct sample *sample,
+		   void (*each)(const struct point *point, void *context), void *context)
+{
+	const struct metric *metric = sample->metric;
+	unsigned int dropped = batch->families[metric_index(metric)].dropped_parts;
+	char name[128], bound[32];
+	struct point point;
+
+	if (metric->type != METRIC_HISTOGRAM) {
+		point_init(&point, sample, metric->name);
+		if (!(dropped & PART_VALUE))
+			each(&point, context);
+		return;
+	}
+	if (!(dropped & PART_BUCKETS)) {
+		snprintf(name, sizeof(name), "%s_bucket", metric->name);
+		point_init(&point, sample, name);
+		point_set_label(&point, (struct label){ "le", bound });
+		point.value = 0;
+		for (size_t i = 0; i <= metric->bound_count; i++) {
+			if (i < metric->bound_count)
+				snprintf(bound, sizeof(bound), "%g", metric->bounds[i]);
+			else
+				strcpy(bound, "+Inf");
+			point.value += (double)sample->buckets[i];
+			each(&point, context);
+		}
+	}
+	point_init(&point, sample, name);
+	snprintf(name, sizeof(name), "%s_sum", metric->name);
+	if (!(dropped & PART_SUM))
+		each(&point, context);
+	snprintf(name, sizeof(name), "%s_count", metric->name);
+	point.value = (double)sample_observations(sample);
+	if (!(dropped & PART_COUNT))
+		each(&point, context);
+}

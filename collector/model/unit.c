@@ -1,0 +1,63 @@
+#include "model/unit.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+void identity_done(struct identity *identity)
+{
+	free(identity->container_id);
+	free(identity->pod_uid);
+	free(identity->runtime);
+	free(identity->qos);
+	free(identity->name);
+	free(identity->namespace);
+	free(identity->pod);
+	free(identity->container);
+	free(identity->image);
+	free(identity->workload);
+	free(identity->presets);
+	labels_unref(identity->pod_labels);
+	*identity = (struct identity){};
+}
+
+int units_init(struct units *units)
+{
+	*units = (struct units){};
+	TAILQ_INIT(&units->list);
+	units->other = units_add(units, 0, "/", UNIT_OTHER, &(struct identity){});
+	return units->other ? 0 : -ENOMEM;
+}
+
+void units_done(struct units *units)
+{
+	while (!TAILQ_EMPTY(&units->list))
+		units_remove(units, TAILQ_FIRST(&units->list));
+	idmap_done(&units->by_cgroup);
+}
+
+struct unit *units_add(struct units *units, uint64_t id, const char *path, enum unit_kind kind,
+		       struct identity *identity)
+{
+	struct unit *unit = calloc(1, sizeof(*unit) + strlen(path) + 1);
+
+	if (!unit)
+		return NULL;
+	unit->id = id;
+	unit->path = strcpy((char *)(unit + 1), path);
+	unit->kind = kind;
+	unit->identity = TAKE(*identity, (struct identity){});
+	unit->born_ms = clock_wall_ms();
+	TAILQ_INSERT_TAIL(&units->list, unit, link);
+	units->count++;
+	return unit;
+}
+
+void units_remove(struct units *units, struct unit *unit)
+{
+	TAILQ_REMOVE(&units->list, unit, link);
+	units->count--;
+	identity_done(&unit->identity);
+	free(unit);
+}

@@ -1,0 +1,86 @@
+/* Units, the things that are measured, and the table that finds the unit of any cgroup. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/idmap.h"
+#include "model/labels.h"
+
+#define UNIT_SLOTS 8
+
+enum unit_kind {
+	UNIT_NONE,  /* a cgroup that rolls up into the unit above it */
+	UNIT_OTHER, /* the root: whatever belongs to no other unit */
+	UNIT_CONTAINER,
+	UNIT_MACHINE,
+	UNIT_SERVICE,
+	UNIT_INCLUDED, /* by cgroups.include */
+};
+
+enum unit_origin {
+	UNIT_AT_START, /* was there when the agent started */
+	UNIT_BORN,     /* its cgroup was made later */
+	UNIT_ADOPTED,  /* an older cgroup that a new configuration made a unit */
+};
+
+/* What a unit is. The strings are its own; NULL means unknown. */
+struct identity {
+	/* From the cgroup's path. */
+	char *container_id;
+	char *pod_uid;
+	char *runtime;
+	char *qos;
+	char *name; /* of a service, a machine, or a container outside Kubernetes */
+	bool is_sandbox;
+	/* From the node's files and the Kubernetes API. */
+	char *namespace;
+	char *pod;
+	char *container;
+	char *image;
+	char *workload;
+	struct labels *pod_labels;
+	char *presets; /* what the pod's annotation asks for; unchecked */
+};
+
+void identity_done(struct identity *identity);
+
+struct unit {
+	uint64_t id; /* of its cgroup */
+	char *path;
+	enum unit_kind kind;
+	enum unit_origin origin;
+	struct identity identity;
+	struct unit *parent; /* the unit that encloses it; NULL for `other` and after its end */
+	int64_t born_ms;
+	bool ended;
+	bool tagged; /* its labels are settled */
+	unsigned int batches_since_end;
+	struct account *account; /* the tally's */
+	void *slots[UNIT_SLOTS]; /* one for each source */
+	TAILQ_ENTRY(unit) link;
+};
+
+struct units {
+	TAILQ_HEAD(, unit) list; /* `other` first; has ended units until their last batch */
+	size_t count;
+	struct unit *other;
+	struct idmap by_cgroup; /* every known cgroup, also lately removed ones, to its unit */
+};
+
+#define units_for_each(item, units)                                 \
+	for (struct unit *item = TAILQ_FIRST(&(units)->list); item; \
+	     item = TAILQ_NEXT(item, link)) /* NOLINT */
+
+/* Starts a table that holds `other`. */
+int units_init(struct units *units);
+void units_done(struct units *units);
+/* Appends a unit, which takes over the identity. NULL if there is no memory. */
+struct unit *units_add(struct units *units, uint64_t id, const char *path, enum unit_kind kind,
+		       struct identity *identity);
+void units_remove(struct units *units, struct unit *unit);
+
+/* The unit that a cgroup's work belongs to: never NULL. */
+static inline struct unit *units_find(const struct units *units, uint64_t cgroup_id)
+{
+	return idmap_get(&units->by_cgroup, cgroup_id) ?: (void *)units->other;
+}

@@ -1,0 +1,40 @@
+/* The interface of a sink: a plugin that takes batches to one kind of destination. */
+#pragma once
+
+#include "base/error.h"
+#include "config/config.h"
+#include "model/status.h"
+
+/* Valid from start() until stop(), and for the collecting thread only, but for snapshot_fd. */
+struct sink_env {
+	const struct config
+		*config; /* a reload replaces it: keep no pointer into it past reconfigure() */
+	struct tally *tally;
+	struct component *component;
+	int snapshot_fd; /* an eventfd: any thread may write to it to ask for a snapshot */
+	bool check_only; /* `cgmeter check`: say what would happen, and send, bind and store nothing
+			  */
+};
+
+/* All run on the collecting thread, with signals blocked. Only stop() may wait. The last three are
+ * optional. */
+struct sink_ops {
+	const char *name;
+	bool (*enabled)(const struct config *config);
+	/* A failure at start-up ends the agent: the user asked for this destination. */
+	int (*start)(const struct sink_env *env, void **ret, struct error *error);
+	/* Take a reference to keep the batch. */
+	void (*submit)(void *sink, struct batch *batch);
+	/* Delivers what it holds, within a few seconds, and lets go of every batch. */
+	void (*stop)(void *sink);
+	/* Before each batch is made: put the sink's own figures in the tally and its problems in
+	 * the status. */
+	void (*report)(void *sink);
+	/* The snapshot that was asked for. */
+	void (*snapshot)(void *sink, struct batch *snapshot);
+	/* env->config is new; old is freed afterwards. On failure the sink goes on as it was. */
+	int (*reconfigure)(void *sink, const struct config *old, struct error *error);
+};
+
+/* Ends with NULL. */
+extern const struct sink_ops *const sink_table[];

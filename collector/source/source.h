@@ -1,0 +1,52 @@
+/* The interface of a source: a plugin that measures one signal and adds it to the tally. */
+#pragma once
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "config/config.h"
+#include "model/cgroupfs.h"
+#include "model/status.h"
+
+/* Valid from start() until stop(). */
+struct source_env {
+	const struct config
+		*config; /* a reload replaces it: keep no pointer into it past reconfigure() */
+	const struct cgroupfs *cgroupfs;
+	struct units *units;
+	struct tally *tally;
+	struct loop *loop;
+	struct component *component; /* where the source says what it measures and what it lacks */
+	unsigned int slot;	     /* its place in unit->slots */
+	/*
+	 * Brings the units up to date. Call it after draining a map and before units_find(), so
+	 * that a cgroup made a moment ago is known. It may call the source's unit_ functions.
+	 */
+	void (*sync_units)(const struct source_env *env);
+	void *core;
+};
+
+/* All run on the collecting thread and must not block. The last four are optional. */
+struct source_ops {
+	const char *name;
+	bool (*enabled)(const struct config *config);
+	/* On failure the error says what is missing and how to get it; the other sources go on. */
+	int (*start)(const struct source_env *env, void **ret, struct error *error);
+	/* Adds what happened since the last call to the tally. Snapshots call it between intervals.
+	 */
+	void (*collect)(void *source);
+	void (*stop)(void *source);
+	/* For each unit, `other` included, after start() and as they come. It may be gone already.
+	 */
+	void (*unit_added)(void *source, struct unit *unit);
+	/* The unit's identity has changed. */
+	void (*unit_changed)(void *source, struct unit *unit);
+	/* Once for each unit_added(), at the latest before stop(): take a last reading, free the
+	 * slot. */
+	void (*unit_ended)(void *source, struct unit *unit);
+	/* env->config is new; old is freed afterwards. Return false to be stopped and started
+	 * again. */
+	bool (*reconfigure)(void *source, const struct config *old);
+};
+
+/* Ends with NULL. */
+extern const struct source_ops *const source_table[];

@@ -1,0 +1,11 @@
+#include "source/source.h"
+
+extern const struct source_ops usage_source;
+
+const struct source_ops *const source_table[] = {
+	&usage_source,
+	NULL,
+};
+
+_Static_assert(ARRAY_SIZE(source_table) - 1 <= UNIT_SLOTS,
+	       "each source needs a slot in struct unit");
