@@ -5,7 +5,7 @@
 # The guest sees the repository and /usr read-only at their own paths, and has CGMETER_GUEST=1.
 # It caches them, so do not rebuild a program while a guest runs it.
 #   --kernel 6.1|6.12      default 6.1; fetched into $VM_CACHE (default build/vm)
-#   --cgroup v2|v1|hybrid  default v2
+#   --cgroup v2|v1|hybrid  default v2; hybrid is v1 plus cgroup2 at /sys/fs/cgroup/unified
 #   --cpus N               default 2
 #   --memory MIB           default 1024
 #   --timeout SECONDS      default 300, boot included
@@ -50,6 +50,15 @@ add_share() {
     echo "$tag $guest $2" >>"$root/vm/shares"
 }
 
+v1_controllers() {
+    echo cpu,cpuacct perf_event pids freezer devices blkio
+    if [ "$series" = 6.1 ]; then
+        echo memory cpuset
+    elif [ "$cgroup" != v2 ]; then
+        echo "${0##*/}: Debian's $series kernel has no v1 memory or cpuset controller; leaving them out" >&2
+    fi
+}
+
 cgroup_kernel_args() {
     case $cgroup in
     v2) echo cgroup_no_v1=all ;;
@@ -68,6 +77,7 @@ cached "$kernel" fill_kernel amd64 "$series"
 initramfs_start "$(command -v busybox)"
 add_modules "$VM_CACHE/$kernel" "${modules[@]}"
 setting cgroup "$cgroup"
+setting v1_controllers "$(v1_controllers)"
 setting workdir "$REPO"
 # By env, or busybox's shell would prefer its own applets to the host's programs.
 setting command "$(quote /usr/bin/env -- "${command[@]}")"

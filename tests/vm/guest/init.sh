@@ -14,7 +14,7 @@ mount_at() {
 
 mount_cgroup_v1() {
     mount_at sys/fs/cgroup tmpfs mode=755
-    for controllers in cpu,cpuacct memory perf_event pids freezer devices cpuset blkio; do
+    for controllers in $v1_controllers; do
         mount_at "sys/fs/cgroup/$controllers" cgroup "$controllers"
     done
     mount_at sys/fs/cgroup/systemd cgroup none,name=systemd

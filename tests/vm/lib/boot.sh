@@ -103,11 +103,12 @@ boot() {
         touch "$scratch/$port"
         ports+=(-chardev "file,id=$port,path=${scratch//,/,,}/$port" -device "virtserialport,chardev=$port,name=$port")
     done
-    args+=" loglevel=5 printk.time=1 panic=-1 oops=panic sysctl.kernel.hung_task_timeout_secs=30"
-    args+=" psi=1 mitigations=off cryptomgr.notests"
+    args+=" panic=-1 oops=panic sysctl.kernel.hung_task_timeout_secs=30"
+    # The log settings come last: the verdict depends on them.
+    args+=" psi=1 mitigations=off cryptomgr.notests$append loglevel=5 printk.time=1"
     timeout --foreground -k 5 "$timeout" "${@:3}" "${ports[@]}" -smp "$cpus" -nodefaults -display none -no-reboot \
         -serial "file:$scratch/console" -kernel "$kernel/image" -initrd "$scratch/initrd" \
-        -append "$args$append" </dev/null >&2 &
+        -append "$args" </dev/null >&2 &
     qemu_pid=$!
     tail -c +1 -f -s 0.1 --pid "$qemu_pid" "$scratch/stdout" &
     tail -c +1 -f -s 0.1 --pid "$qemu_pid" "$scratch/stderr" >&2 &
