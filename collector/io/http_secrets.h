@@ -1,0 +1,25 @@
+/* An HTTP client's credentials: where they are, their current values, and how to hide them. */
+#pragma once
+
+#include "io/http_client.h"
+
+struct http_secrets {
+	char *token_file;
+	char *username;
+	char *password_file;
+	char *ca_file;
+	char *cert_file;
+	char *key_file;
+	struct buf bearer; /* "Bearer TOKEN" */
+	struct buf password;
+	/* What else may be secret, as strings that follow each other, each with its NUL. */
+	struct buf of_headers;
+	struct buf of_url;
+};
+
+int http_secrets_init(struct http_secrets *secrets, const struct http_options *options);
+void http_secrets_done(struct http_secrets *secrets);
+/* Reads the token and the password, and notes the secrets in the URL, which may be NULL. */
+int http_secrets_read(struct http_secrets *secrets, const char *url, struct error *error);
+int http_secrets_check_tls(const struct http_secrets *secrets, struct error *error);
+void http_secrets_redact(const struct http_secrets *secrets, char *text);
