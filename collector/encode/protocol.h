@@ -1,0 +1,34 @@
+/* What the encoders of the push protocols share with encode/request.c. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "encode/request.h"
+
+enum encode_pass {
+	PASS_ZEROS,
+	PASS_VALUES,
+};
+
+bool sample_in_pass(const struct sample *sample, enum encode_pass pass);
+int64_t sample_time_ms(const struct encode_job *job, const struct sample *sample,
+		       enum encode_pass pass);
+
+/*
+ * Adds a message of the request's type to the open request: protobuf joins the lists of messages
+ * that follow each other. A message of NULL says that there was no memory for these samples.
+ */
+void encoder_add(struct encoder *encoder, const struct encode_job *job,
+		 const ProtobufCMessage *message, uint32_t samples);
+
+/* Both halves of a request, before compression. */
+struct halves {
+	struct buf plain[2];
+	uint32_t samples[2];
+};
+
+void message_append(struct buf *out, const ProtobufCMessage *message);
+
+void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
+			 enum encode_pass pass);
+int remote_write_split(const struct buf *plain, struct halves *halves);

@@ -1,0 +1,61 @@
+/*
+ * Batches as the bodies of push requests.
+ *
+ * Prometheus rolls back a whole request for one sample that is older than its series' newest, but
+ * takes that newest sample again. So a request holds at most one sample of a series, which makes
+ * it safe to send twice, and leading zeros get requests of their own, ahead of the values.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "model/batch.h"
+
+/* A request is closed once it has this many samples, or this many bytes before compression. */
+#define REQUEST_SAMPLES_FULL 2000
+#define REQUEST_BYTES_FULL (1024 * 1024UL)
+
+/* These numbers are stored in the spool: never change or reuse one. */
+enum request_encoding {
+	ENCODING_REMOTE_WRITE = 1,
+	ENCODING_OTLP_GZIP = 2,
+	ENCODING_OTLP_PLAIN = 3,
+};
+
+struct request {
+	enum request_encoding encoding;
+	uint32_t samples;
+	const char *body;
+	size_t size;
+};
+
+/* Where requests go. The request lasts until emit() returns. */
+struct request_output {
+	void (*emit)(const struct request *request, void *context);
+	void *context;
+};
+
+struct encode_job {
+	const struct batch *batch;
+	enum request_encoding encoding;
+	int64_t time_ms;	       /* of the samples; stands in for the batch's */
+	int64_t previous_ms;	       /* of the batch before, or 0; zeros come after it */
+	const struct labels *resource; /* OTLP: more attributes for every resource */
+	struct request_output output;
+};
+
+/* Memory that is kept between batches; all zeros is a new one. */
+struct encoder {
+	struct buf plain;
+	struct buf packed;
+	struct pool *pool;
+	uint32_t samples; /* in plain */
+	uint64_t lost;	  /* samples of this batch for which there was no memory */
+};
+
+void encoder_done(struct encoder *encoder);
+/* Emits the batch's requests in the order to send them. Returns how many samples it lost. */
+uint64_t encode_requests(struct encoder *encoder, const struct encode_job *job);
+/* Emits the two halves of a request. -E2BIG if it has none, -EBADMSG if it cannot be decoded. */
+int request_split(const struct request *request, const struct request_output *output);
+/* The HTTP headers that go with a body, ending with NULL. NULL if the encoding is unknown. */
+const char *const *request_headers(enum request_encoding encoding);
