@@ -1,0 +1,355 @@
+/*
+ * The thread encodes each batch into the spool the moment it arrives, and sends from the spool in
+ * between. Every wait of the sender ends when the wake descriptor is written to.
+ */
+#include "sink/push/destination.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sink/push/sender.h"
+#include "sink/push/timeline.h"
+
+/* Batches wait here only while the disk stalls. */
+#define INBOX_SIZE 16
+#define FLUSH_TRIES 3
+#define FLUSH_PAUSE_NS (100 * NS_PER_MS)
+
+struct mail {
+	struct batch *batches[INBOX_SIZE];
+	size_t batch_count;
+	uint64_t overflow; /* samples */
+	struct push_settings *settings;
+	uint64_t deadline_ns; /* 0: go on */
+};
+
+struct destination {
+	/* The collecting thread's. */
+	char *name;
+	char *label;
+	pthread_t thread;
+	bool started;
+	struct push_figures counted;
+
+	int wake_fd;
+	pthread_mutex_t mutex; /* over the next three; never held during I/O */
+	struct mail mail;
+	struct push_figures published;
+	bool ended;
+
+	/* Its own thread's. */
+	struct push_settings *settings;
+	struct spool *spool;
+	struct encoder encoder;
+	struct sender sender;
+	struct push_figures figures;
+	int64_t time_ms; /* of the batch that is being encoded */
+	bool has_had_batch;
+	bool holds_time;
+};
+
+static void publish(struct destination *destination, bool ended)
+{
+	pthread_mutex_lock(&destination->mutex);
+	destination->published = destination->figures;
+	destination->ended = ended;
+	pthread_mutex_unlock(&destination->mutex);
+}
+
+static void note_spool(struct destination *destination)
+{
+	struct push_figures *figures = &destination->figures;
+
+	figures->spool = *spool_stats(destination->spool);
+	push_describe_spool(spool_path(destination->spool), &figures->spool,
+			    &figures->spool_trouble);
+}
+
+static void store(const struct request *request, void *context)
+{
+	struct destination *destination = context;
+
+	spool_append(destination->spool,
+		     &(struct spool_record){ destination->time_ms, request->samples,
+					     request->encoding, request->body, request->size });
+}
+
+static void choose_time(struct destination *destination, struct encode_job *job)
+{
+	int64_t clock_ms = job->batch->time_ms;
+	int64_t previous_ms = spool_stats(destination->spool)->newest_ms;
+
+	/* A backend that refuses the held times never took the ones before the step. */
+	if (destination->holds_time && destination->sender.refusals > 1)
+		previous_ms = 0;
+	job->time_ms = destination->time_ms = timeline_next(previous_ms, clock_ms);
+	job->previous_ms = previous_ms < job->time_ms ? previous_ms : 0;
+	if (previous_ms > clock_ms && !destination->holds_time)
+		log_warning("push: %s: the clock went back by %.3f s; %s",
+			    destination->settings->label, (double)(previous_ms - clock_ms) / 1e3,
+			    job->time_ms > clock_ms
+				    ? "timestamps creep forward until it has caught up"
+				    : "the backend may refuse samples until it has caught up");
+	destination->holds_time = job->time_ms > clock_ms;
+}
+
+static void take_batch(struct destination *destination, const struct batch *batch)
+{
+	const struct push_settings *settings = destination->settings;
+	struct sender *sender = &destination->sender;
+	struct encode_job job = {
+		.batch = batch,
+		.encoding = settings->encoding,
+		.resource = settings->resource,
+		.output = { store, destination },
+	};
+
+	spool_recover(destination->spool);
+	/* A backlog goes out without a pause, and so does a new user's first batch. */
+	if (destination->has_had_batch && !spool_first(destination->spool))
+		sender->due_ns = MAX(sender->due_ns, batch->monotonic_ns + settings->spread_ns);
+	destination->has_had_batch = true;
+	choose_time(destination, &job);
+	destination->figures.lost[LOSS_OVERLOAD] += encode_requests(&destination->encoder, &job);
+}
+
+static void move_spool(struct destination *destination)
+{
+	const struct push_settings *settings = destination->settings;
+	_cleanup_(spool_freep) struct spool *spool =
+		spool_new(settings->spool_path, &settings->limits);
+	int err = spool ? spool_recover(spool) : -ENOMEM;
+
+	if (err < 0 && (!spool || spool_stats(destination->spool)->disk_bytes > 0)) {
+		log_warning("push: %s: cannot move the spool (%s); it stays in %s", settings->label,
+			    strerror(-err), spool_path(destination->spool) ?: "memory");
+		return;
+	}
+	sender_reset(&destination->sender);
+	spool_move(destination->spool, spool);
+	spool_free(destination->spool);
+	destination->sender.spool = destination->spool = TAKE_PTR(spool);
+}
+
+static void take_settings(struct destination *destination, struct push_settings *settings)
+{
+	struct push_settings *old = destination->settings;
+
+	if (strcmp(old->transport.data, settings->transport.data) == 0)
+		old->client = TAKE(settings->client, old->client);
+	else
+		sender_reset(&destination->sender);
+	push_settings_free(old);
+	destination->sender.settings = destination->settings = settings;
+	spool_set_limits(destination->spool, &settings->limits);
+	if (!text_equal(spool_path(destination->spool), settings->spool_path))
+		move_spool(destination);
+}
+
+/* Returns the deadline, if there is one. */
+static uint64_t take_mail(struct destination *destination)
+{
+	struct mail mail;
+	eventfd_t ignored;
+
+	eventfd_read(destination->wake_fd, &ignored);
+	pthread_mutex_lock(&destination->mutex);
+	mail = TAKE(destination->mail, (struct mail){});
+	pthread_mutex_unlock(&destination->mutex);
+
+	if (mail.settings)
+		take_settings(destination, mail.settings);
+	destination->figures.lost[LOSS_OVERLOAD] += mail.overflow;
+	for (size_t i = 0; i < mail.batch_count; i++) {
+		take_batch(destination, mail.batches[i]);
+		batch_unref(mail.batches[i]);
+	}
+	return mail.deadline_ns;
+}
+
+static void flush(struct destination *destination, uint64_t deadline_ns)
+{
+	struct sender *sender = &destination->sender;
+
+	sender->failures = 0;
+	sender->due_ns = 0;
+	while (spool_first(destination->spool) && sender->failures < FLUSH_TRIES &&
+	       clock_monotonic_ns() < deadline_ns) {
+		sender->due_ns = MIN(sender->due_ns, clock_monotonic_ns() + FLUSH_PAUSE_NS);
+		sender_step(sender, -1, deadline_ns);
+	}
+	sender_reset(sender);
+}
+
+static void close_spool(struct destination *destination)
+{
+	const struct spool_stats *stats = spool_stats(destination->spool);
+	const struct push_trouble *trouble = &destination->figures.trouble;
+	const char *label = destination->settings->label;
+
+	if (stats->memory_samples > 0)
+		spool_recover(destination->spool);
+	if (stats->samples > 0 && trouble->reason)
+		log_warning("push: %s: last trouble: %s", label, trouble->text);
+	if (stats->memory_samples > 0)
+		log_warning("push: %s: %" PRIu64 " samples that waited in memory are lost", label,
+			    stats->memory_samples);
+	if (stats->samples > stats->memory_samples)
+		log_info("push: %s: %" PRIu64 " samples stay in %s", label,
+			 stats->samples - stats->memory_samples, spool_path(destination->spool));
+	destination->figures.lost[LOSS_REMOVED] += stats->memory_samples;
+	note_spool(destination);
+	spool_free(TAKE_PTR(destination->spool));
+}
+
+static void *run(void *context)
+{
+	struct destination *destination = context;
+	uint64_t deadline_ns;
+
+	pthread_setname_np(pthread_self(), "cgmeter-push");
+	spool_recover(destination->spool);
+	while ((deadline_ns = take_mail(destination)) == 0) {
+		if (!destination->sender.in_flight)
+			spool_expire(destination->spool, clock_wall_ms());
+		note_spool(destination);
+		publish(destination, false);
+		sender_step(&destination->sender, destination->wake_fd, UINT64_MAX);
+	}
+	flush(destination, deadline_ns);
+	close_spool(destination);
+	publish(destination, true);
+	return NULL;
+}
+
+struct destination *destination_new(struct push_settings *settings)
+{
+	struct destination *destination = calloc(1, sizeof(*destination));
+
+	if (!destination) {
+		push_settings_free(settings);
+		return NULL;
+	}
+	pthread_mutex_init(&destination->mutex, NULL);
+	destination->settings = settings;
+	destination->name = strdup(settings->name);
+	destination->label = strdup(settings->label);
+	destination->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	destination->spool = spool_new(settings->spool_path, &settings->limits);
+	destination->sender =
+		(struct sender){ settings, destination->spool, &destination->figures };
+	if (destination->name && destination->label && destination->wake_fd >= 0 &&
+	    destination->spool)
+		return destination;
+	destination_free(destination);
+	return NULL;
+}
+
+int destination_lock(struct destination *destination, struct error *error)
+{
+	if (spool_lock(destination->spool) == -EBUSY)
+		return error_set(error, -EBUSY,
+				 "another cgmeter is already pushing to %s and holds the spool %s; "
+				 "stop it, or give this one another spool.dir",
+				 destination->label, spool_path(destination->spool));
+	note_spool(destination);
+	publish(destination, false);
+	return 0;
+}
+
+int destination_start(struct destination *destination, struct error *error)
+{
+	int err = pthread_create(&destination->thread, NULL, run, destination);
+
+	destination->started = err == 0;
+	return err ? error_set(error, -err, "cannot start a thread: %s", strerror(err)) : 0;
+}
+
+static void post(struct destination *destination)
+{
+	pthread_mutex_unlock(&destination->mutex);
+	eventfd_write(destination->wake_fd, 1);
+}
+
+void destination_stop(struct destination *destination, uint64_t deadline_ns)
+{
+	pthread_mutex_lock(&destination->mutex);
+	destination->mail.deadline_ns = deadline_ns;
+	post(destination);
+}
+
+void destination_submit(struct destination *destination, struct batch *batch)
+{
+	struct mail *mail = &destination->mail;
+
+	pthread_mutex_lock(&destination->mutex);
+	if (mail->batch_count == INBOX_SIZE) {
+		mail->overflow += mail->batches[0]->sample_count;
+		batch_unref(mail->batches[0]);
+		memmove(mail->batches, mail->batches + 1, --mail->batch_count * sizeof(batch));
+	}
+	mail->batches[mail->batch_count++] = batch_ref(batch);
+	post(destination);
+}
+
+void destination_update(struct destination *destination, struct push_settings *settings)
+{
+	pthread_mutex_lock(&destination->mutex);
+	push_settings_free(TAKE(destination->mail.settings, settings));
+	post(destination);
+}
+
+bool destination_has_ended(struct destination *destination)
+{
+	bool ended;
+
+	pthread_mutex_lock(&destination->mutex);
+	ended = destination->ended;
+	pthread_mutex_unlock(&destination->mutex);
+	return ended || !destination->started;
+}
+
+void destination_free(struct destination *destination)
+{
+	if (!destination)
+		return;
+	if (destination->started)
+		pthread_join(destination->thread, NULL);
+	for (size_t i = 0; i < destination->mail.batch_count; i++)
+		batch_unref(destination->mail.batches[i]);
+	push_settings_free(destination->mail.settings);
+	push_settings_free(destination->settings);
+	sender_done(&destination->sender);
+	encoder_done(&destination->encoder);
+	spool_free(destination->spool);
+	closep(&destination->wake_fd);
+	pthread_mutex_destroy(&destination->mutex);
+	free(destination->name);
+	free(destination->label);
+	free(destination);
+}
+
+const char *destination_name(const struct destination *destination)
+{
+	return destination->name;
+}
+
+const char *destination_label(const struct destination *destination)
+{
+	return destination->label;
+}
+
+const struct push_figures *destination_count(struct destination *destination, struct tally *tally)
+{
+	struct push_figures before = destination->counted;
+
+	pthread_mutex_lock(&destination->mutex);
+	destination->counted = destination->published;
+	pthread_mutex_unlock(&destination->mutex);
+	push_figures_count(tally, destination->label, &destination->counted, &before);
+	return &destination->counted;
+}

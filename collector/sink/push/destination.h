@@ -1,0 +1,27 @@
+/* One backend, with its own thread and spool. These functions are for the collecting thread. */
+#pragma once
+
+#include "sink/push/figures.h"
+#include "sink/push/settings.h"
+
+struct destination;
+
+/* Takes the settings, even on failure. Touches no file. NULL if there is no memory. */
+struct destination *destination_new(struct push_settings *settings);
+/* Takes the spool's lock now; -EBUSY if another agent has it. Otherwise the thread sees to it. */
+int destination_lock(struct destination *destination, struct error *error);
+int destination_start(struct destination *destination, struct error *error);
+/* Asks the thread to deliver what it can by the deadline, and to end. */
+void destination_stop(struct destination *destination, uint64_t deadline_ns);
+bool destination_has_ended(struct destination *destination);
+/* Waits for the thread, if it was started; it must have been stopped. */
+void destination_free(struct destination *destination);
+
+/* Neither of these waits for I/O. The settings must have the destination's name. */
+void destination_submit(struct destination *destination, struct batch *batch);
+void destination_update(struct destination *destination, struct push_settings *settings);
+
+const char *destination_name(const struct destination *destination);
+const char *destination_label(const struct destination *destination);
+/* Adds what has happened since the last call to the tally, and returns how things stand. */
+const struct push_figures *destination_count(struct destination *destination, struct tally *tally);

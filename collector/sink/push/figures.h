@@ -1,0 +1,55 @@
+/* What a destination's thread tells the collecting thread, and how that is exported. */
+#pragma once
+
+#include "io/spool.h"
+#include "model/status.h"
+
+enum push_result {
+	RESULT_DELIVERED,
+	RESULT_RETRIED,
+	RESULT_SPLIT,
+	RESULT_REFUSED,
+	RESULT_COUNT,
+};
+
+/* The ways to lose samples, besides the spool's. */
+enum push_loss {
+	LOSS_REFUSED,
+	LOSS_TOO_OLD,
+	LOSS_TOO_LARGE,
+	LOSS_PARTIAL,
+	LOSS_OVERLOAD,
+	LOSS_REMOVED,
+	LOSS_COUNT,
+};
+
+struct push_trouble {
+	const char *reason; /* a literal; NULL: all is well */
+	char text[640];
+};
+
+/* The counts are totals since the destination began. */
+struct push_figures {
+	uint64_t requests[RESULT_COUNT];
+	uint64_t samples;
+	uint64_t bytes;
+	uint64_t lost[LOSS_COUNT];
+	int64_t last_success_ms;
+	struct push_trouble trouble;
+	struct push_trouble spool_trouble;
+	struct spool_stats spool;
+};
+
+/* Adds what has happened since `before` to the tally. */
+void push_figures_count(struct tally *tally, const char *label, const struct push_figures *now,
+			const struct push_figures *before);
+/* Sets the gauges, and raises or resolves the problems. */
+void push_figures_show(struct tally *tally, struct component *component, const char *label,
+		       const struct push_figures *now);
+/* Ends the series and problems of a destination that is gone. */
+void push_figures_retire(struct tally *tally, struct component *component, const char *label);
+void push_show_spool_trouble(struct component *component, const char *label,
+			     const struct push_trouble *trouble);
+/* Says why the spool at `path` is not used as it should be, if so. */
+void push_describe_spool(const char *path, const struct spool_stats *stats,
+			 struct push_trouble *trouble);
