@@ -6,6 +6,8 @@
 
 #include "model/tally.h"
 
+extern const struct metric metric_source_up, metric_source_state;
+
 enum component_state {
 	COMPONENT_ACTIVE,
 	COMPONENT_DISABLED, /* by the configuration */

@@ -7,6 +7,8 @@
 #include "model/labels.h"
 
 #define UNIT_SLOTS 8
+/* An ended unit is in this many more batches. */
+#define UNIT_LINGER_BATCHES 2
 
 enum unit_kind {
 	UNIT_NONE,  /* a cgroup that rolls up into the unit above it */
@@ -54,6 +56,7 @@ struct unit {
 	int64_t born_ms;
 	bool ended;
 	bool tagged; /* its labels are settled */
+	bool folded; /* its work is counted as another unit's */
 	unsigned int batches_since_end;
 	struct account *account; /* the tally's */
 	void *slots[UNIT_SLOTS]; /* one for each source */

@@ -1,0 +1,140 @@
+/* Turns the tally into batches, and ends what is over: gauges no longer set, units that are gone.
+ */
+#include "model/account.h"
+
+#include "base/clock.h"
+
+static struct sample sample_of(const struct account *account, const struct series *series,
+			       double value)
+{
+	return (struct sample){
+		.metric = series->metric,
+		.unit_labels = account->labels,
+		.own_labels = series->labels,
+		.value = value / (series->metric->divisor ?: 1),
+		.buckets = series->kind == SERIES_SUM ? series->sum.buckets : NULL,
+		.start_ms = series->start_ms,
+	};
+}
+
+static bool is_exported(const struct tally *tally, const struct account *account,
+			const struct series *series)
+{
+	const struct metric *metric = series->metric;
+	unsigned int parts = metric->type == METRIC_HISTOGRAM ? PART_BUCKETS | PART_SUM | PART_COUNT
+							      : PART_VALUE;
+
+	if (account->units == 0 || series->life == SERIES_OVER || metric->detail)
+		return false;
+	if (series->kind == SERIES_RIVAL && !series->leads)
+		return false;
+	return (tally->dropped_parts[metric_index(metric)] & parts) != parts;
+}
+
+static void export_series(struct tally *tally, const struct account *account, struct series *series,
+			  struct batch *batch)
+{
+	bool exported = is_exported(tally, account, series);
+	bool counts = series->kind == SERIES_SUM || series->kind == SERIES_RIVAL;
+	bool first = series->start_ms == 0 || (series->kind == SERIES_RIVAL && !series->shown);
+	struct sample sample;
+
+	if (series->kind == SERIES_SUM)
+		series->exported = MAX(series->exported, series->total + series->sum.spilled);
+	else if (!counts)
+		series->exported = series->total;
+	/* After the last batch, which may hold a stale marker of the same series. */
+	if (first)
+		series->start_ms =
+			MIN(MAX(tally->last_batch_ms + 1, account->born_ms ?: tally->started_ms),
+			    batch->time_ms - 1);
+	if (!exported && !series->shown)
+		return;
+
+	sample = sample_of(account, series, series->exported);
+	sample.is_stale = !exported;
+	/* What the agent found at its start may have been counting for long: no zero for that. */
+	sample.is_new = first && counts && (tally->last_batch_ms || account->born_ms);
+	if (batch_add(batch, &sample) < 0)
+		tally->unrecorded++;
+	series->shown = exported;
+}
+
+static void export_account(struct tally *tally, struct account *account, struct batch *batch)
+{
+	contests_settle(account);
+	for (size_t i = 0; i < account->count; i++)
+		export_series(tally, account, &account->series[i], batch);
+	for (size_t i = account->count; i-- > 0;) {
+		struct series *series = &account->series[i];
+
+		if (series->life == SERIES_OVER)
+			account_remove(account, series);
+		else if (series->life == SERIES_RETIRING || series->kind == SERIES_GAUGE)
+			series->life = SERIES_OVER;
+		else if (series->kind == SERIES_RATIO)
+			series->ratio.part = series->ratio.whole = 0;
+	}
+}
+
+static bool drop_if_unused(void *value, _unused_ void *context)
+{
+	struct labels *labels = value;
+
+	if (atomic_load(&labels->references) > 1)
+		return false;
+	labels_unref(labels);
+	return true;
+}
+
+struct batch *tally_batch(struct tally *tally, int64_t now_ms)
+{
+	struct account *account, *next;
+	struct batch *batch;
+
+	/* Leave room for a leading zero between two batches that follow each other closely. */
+	if (now_ms > tally->last_batch_ms - 2 && now_ms < tally->last_batch_ms + 2)
+		now_ms = tally->last_batch_ms + 2;
+	tally_lost(tally, "core", "no_memory", TAKE(tally->unrecorded, 0));
+	batch = batch_new(tally->pool, now_ms, clock_monotonic_ns());
+	if (!batch) {
+		tally->unrecorded++;
+		return NULL;
+	}
+	for (size_t i = 0; i < metric_count(); i++)
+		batch->families[i].dropped_parts = tally->dropped_parts[i];
+	for (account = TAILQ_FIRST(&tally->accounts); account; account = next) {
+		next = TAILQ_NEXT(account, link);
+		if (!account->labels)
+			continue;
+		export_account(tally, account, batch);
+		if (account->units == 0) {
+			idmap_remove(&tally->by_labels, account->labels->hash);
+			TAILQ_REMOVE(&tally->accounts, account, link);
+			account_free(account);
+		}
+	}
+	idmap_prune(&tally->own_labels, drop_if_unused, NULL);
+	tally->last_batch_ms = now_ms;
+	return batch;
+}
+
+struct batch *tally_snapshot(struct tally *tally, int64_t now_ms)
+{
+	_cleanup_(batch_unrefp) struct batch *batch =
+		batch_new(tally->pool, now_ms, clock_monotonic_ns());
+	struct account *account;
+
+	if (!batch)
+		return NULL;
+	TAILQ_FOREACH(account, &tally->accounts, link) {
+		for (size_t i = 0; account->labels && i < account->count; i++) {
+			const struct series *series = &account->series[i];
+			struct sample sample = sample_of(account, series, series->total);
+
+			if (series->life != SERIES_OVER && batch_add(batch, &sample) < 0)
+				return NULL;
+		}
+	}
+	return TAKE_PTR(batch);
+}
