@@ -1,0 +1,175 @@
+#include "discovery/discovery.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "discovery/notifier.h"
+#include "discovery/walk.h"
+
+#define RESCAN_PERIOD_NS (60 * NS_PER_SECOND)
+
+static DEFINE_METRIC(metric_units) = {
+	.name = "cgmeter_agent_units",
+	.help = "Units that are measured now, besides other.",
+	.unit = "{unit}",
+	.type = METRIC_GAUGE,
+};
+
+struct discovery {
+	struct tree tree;
+	struct tally *tally;
+	struct component *component;
+	const struct notifier_ops *ops; /* NULL if there is no way to be notified */
+	void *notifier;
+	struct watch watch;
+	bool rescan_wanted;
+	bool blind;
+	uint64_t rescanned_ns;
+};
+
+void discovery_sync(struct discovery *discovery)
+{
+	struct notifier_losses losses;
+
+	if (!discovery->ops)
+		return;
+	losses = discovery->ops->read(discovery->notifier);
+	tally_lost(discovery->tally, "discovery", "notification", losses.events);
+	tally_lost(discovery->tally, "discovery", "gone_before_seen", losses.cgroups);
+	discovery->rescan_wanted |= losses.events > 0;
+	discovery->blind = losses.blind;
+}
+
+static void on_notification(void *context)
+{
+	discovery_sync(context);
+}
+
+static int start_notifier(struct discovery *discovery, const struct notifier_ops *ops,
+			  struct loop *loop, struct error *error)
+{
+	int fd = ops->start(&discovery->tree, &discovery->notifier, error), err;
+
+	if (fd < 0)
+		return fd;
+	err = watch_fd(&discovery->watch, loop, fd, on_notification, discovery);
+	if (err < 0) {
+		ops->stop(discovery->notifier);
+		return error_set(error, err, "cannot wait for notifications: %m");
+	}
+	discovery->ops = ops;
+	return 0;
+}
+
+static void choose_notifier(struct discovery *discovery, const struct discovery_env *env)
+{
+	struct error error;
+
+	if (cgroupfs_has_v2(env->cgroupfs)) {
+		if (start_notifier(discovery, &bpf_notifier, env->loop, &error) == 0)
+			return;
+		log_debug("discovery falls back to inotify: %s", error.text);
+	}
+	if (start_notifier(discovery, &inotify_notifier, env->loop, &error) < 0)
+		component_raise(env->component, "", "no_notifications",
+				"%s; cgroups are found once an interval only", error.text);
+}
+
+static size_t count_live_units(const struct units *units)
+{
+	size_t count = 0;
+
+	units_for_each(unit, units)
+		count += !unit->ended && unit->kind != UNIT_OTHER;
+	return count;
+}
+
+int discovery_new(const struct discovery_env *env, struct discovery **ret, struct error *error)
+{
+	_cleanup_(discovery_freep) struct discovery *discovery = calloc(1, sizeof(*discovery));
+	const struct hierarchy *hierarchy = &env->cgroupfs->hierarchies[HIERARCHY_UNITS];
+	int err;
+
+	if (!discovery)
+		return error_no_memory(error);
+	discovery->tally = env->tally;
+	discovery->component = env->component;
+	discovery->tree = (struct tree){
+		.config = env->config,
+		.units = env->units,
+		.listener = env->listener,
+		.root_path = hierarchy->path,
+		.root_fd = hierarchy->fd,
+		.origin = UNIT_AT_START,
+	};
+	err = tree_init(&discovery->tree);
+	if (err < 0)
+		return error_set(error, err, "cannot read %s: %m", hierarchy->path);
+	choose_notifier(discovery, env);
+	walk_first(&discovery->tree);
+	discovery->tree.origin = UNIT_BORN;
+	discovery->rescanned_ns = clock_monotonic_ns();
+	component_set(env->component, COMPONENT_ACTIVE,
+		      "cgroup %s at %s, watched with %s; units at start: %zu",
+		      cgroupfs_layout(env->cgroupfs), hierarchy->path,
+		      discovery->ops ? discovery->ops->name : "rescans",
+		      count_live_units(env->units));
+	*ret = TAKE_PTR(discovery);
+	return 0;
+}
+
+void discovery_free(struct discovery *discovery)
+{
+	if (!discovery)
+		return;
+	watch_done(&discovery->watch);
+	if (discovery->ops)
+		discovery->ops->stop(discovery->notifier);
+	tree_done(&discovery->tree);
+	free(discovery);
+}
+
+static void report(struct discovery *discovery)
+{
+	struct tree *tree = &discovery->tree;
+
+	if (discovery->blind)
+		component_raise(discovery->component, "inotify", "no_watches",
+				"some cgroups cannot be watched and are read once an interval "
+				"only; raise fs.inotify.max_user_watches");
+	else
+		component_resolve(discovery->component, "inotify");
+	if (tree->over_limit > 0)
+		component_raise(discovery->component, "units", "too_many",
+				"more than %d; the rest count as the unit above them, or as other. "
+				"Use cgroups.exclude",
+				TREE_UNITS_MAX);
+	else if (tree->units->count < TREE_UNITS_MAX / 2)
+		component_resolve(discovery->component, "units");
+	tally_lost(discovery->tally, "discovery", "too_many_units", TAKE(tree->over_limit, 0));
+	tally_lost(discovery->tally, "discovery", "untracked_cgroup", TAKE(tree->untracked, 0));
+	tally_set(discovery->tally, NULL, &metric_units, NULL,
+		  (double)count_live_units(tree->units));
+}
+
+void discovery_prepare(struct discovery *discovery)
+{
+	uint64_t now_ns = clock_monotonic_ns();
+
+	discovery_sync(discovery);
+	if (TAKE(discovery->rescan_wanted, false) || discovery->blind || !discovery->ops ||
+	    now_ns - discovery->rescanned_ns >= RESCAN_PERIOD_NS) {
+		walk_below(&discovery->tree, discovery->tree.root);
+		discovery->rescanned_ns = now_ns;
+	}
+	report(discovery);
+}
+
+void discovery_age(struct discovery *discovery)
+{
+	tree_age(&discovery->tree);
+}
+
+void discovery_reconfigure(struct discovery *discovery, const struct config *config)
+{
+	tree_reconfigure(&discovery->tree, config);
+}

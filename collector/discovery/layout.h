@@ -1,0 +1,10 @@
+/* What a cgroup's path says about it: the naming habits of kubelets, runtimes and systemd. */
+#pragma once
+
+#include "model/unit.h"
+
+/*
+ * Returns the kind of unit that starts at this very cgroup and fills in the identity, or UNIT_NONE
+ * for a cgroup that is no unit or lies inside a container. -ENOMEM leaves the identity empty.
+ */
+int layout_classify(const char *path, struct identity *ret);

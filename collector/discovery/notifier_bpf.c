@@ -1,0 +1,82 @@
+#include "discovery/notifier.h"
+
+#include <cgroups.skel.h>
+
+#include "base/bpf_load.h"
+#include "bpf/cgroups.h"
+
+/* So many events at a time, so that a storm of them cannot keep the loop from collecting. */
+#define EVENTS_PER_READ 16384
+
+struct notifier {
+	struct tree *tree;
+	struct cgroups_bpf *skeleton;
+	struct ring_buffer *ring;
+	uint64_t lost_events;
+	unsigned int budget;
+};
+
+static int apply_event(void *context, void *data, _unused_ size_t size)
+{
+	struct notifier *notifier = context;
+	const struct cgroup_event *event = data;
+	struct tree *tree = notifier->tree;
+	/* A cgroup that we do not know lies outside our root, or waits for the rescan after a loss.
+	 */
+	struct cgroup_node *node = idmap_get(&tree->nodes, event->parent_id ?: event->id);
+
+	if (node && event->parent_id)
+		tree_add(tree, node, event->name, event->id);
+	else if (node && node != tree->root)
+		tree_remove(tree, node);
+	return --notifier->budget > 0 ? 0 : -EAGAIN;
+}
+
+static void notifier_stop(void *state)
+{
+	struct notifier *notifier = state;
+
+	ring_buffer__free(notifier->ring);
+	cgroups_bpf__destroy(notifier->skeleton);
+	free(notifier);
+}
+DEFINE_CLEANUP(struct notifier *, notifier_stop)
+
+static int notifier_start(struct tree *tree, void **ret, struct error *error)
+{
+	static const char *const tracepoints[] = { "cgroup_mkdir", "cgroup_rmdir", NULL };
+	_cleanup_(notifier_stopp) struct notifier *notifier = calloc(1, sizeof(*notifier));
+	int err = notifier ? bpf_load_prepare(tracepoints, error) : error_no_memory(error), fd;
+
+	if (err < 0)
+		return err;
+	notifier->tree = tree;
+	notifier->skeleton = cgroups_bpf__open_and_load();
+	if (!notifier->skeleton)
+		return bpf_load_failed(-errno, "load the cgroup programs", error);
+	fd = bpf_map__fd(notifier->skeleton->maps.events);
+	notifier->ring = ring_buffer__new(fd, apply_event, notifier, NULL);
+	err = notifier->ring ? cgroups_bpf__attach(notifier->skeleton) : -errno;
+	if (err < 0)
+		return bpf_load_failed(err, "attach the cgroup programs", error);
+	*ret = TAKE_PTR(notifier);
+	return fd;
+}
+
+static struct notifier_losses notifier_read(void *state)
+{
+	struct notifier *notifier = state;
+	uint64_t lost;
+
+	notifier->budget = EVENTS_PER_READ;
+	ring_buffer__consume(notifier->ring);
+	lost = __atomic_load_n(&notifier->skeleton->bss->lost_events, __ATOMIC_RELAXED);
+	return (struct notifier_losses){ .events = lost - TAKE(notifier->lost_events, lost) };
+}
+
+const struct notifier_ops bpf_notifier = {
+	.name = "BPF",
+	.start = notifier_start,
+	.read = notifier_read,
+	.stop = notifier_stop,
+};
