@@ -16,6 +16,7 @@ struct source_env {
 	struct tally *tally;
 	struct loop *loop;
 	struct component *component; /* where the source says what it measures and what it lacks */
+	bool started_late;	     /* by a reload, not with the agent */
 	unsigned int slot;	     /* its place in unit->slots */
 	/*
 	 * Brings the units up to date. Call it after draining a map and before units_find(), so

@@ -1,0 +1,350 @@
+/*
+ * CPU time, throttling, memory and pressure, from each unit's cgroup files. The files are opened
+ * for each reading, so the number of descriptors does not grow with the units.
+ */
+#include "source/usage.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "source/source.h"
+
+DEFINE_METRIC(metric_cpu) = {
+	.name = "cgmeter_cpu_seconds_total",
+	.help = "CPU time that the unit used.",
+	.unit = "s",
+	.divisor = 1e9,
+};
+
+DEFINE_METRIC(metric_throttled) = {
+	.name = "cgmeter_cpu_throttled_seconds_total",
+	.help = "Time that the unit was stopped by its own CPU limit, added up over the CPUs.",
+	.unit = "s",
+	.divisor = 1e9,
+};
+
+DEFINE_METRIC(metric_memory) = {
+	.name = "cgmeter_memory_bytes",
+	.help = "Memory that is charged to the unit, page cache included.",
+	.unit = "By",
+	.type = METRIC_GAUGE,
+};
+
+DEFINE_METRIC(metric_pressure) = {
+	.name = "cgmeter_pressure_seconds_total",
+	.help = "Time in which some task of the unit, or of one nested in it, was stalled for cpu, "
+		"memory or io.",
+	.unit = "s",
+	.divisor = 1e9,
+	.labels = { "resource" },
+};
+
+enum reading {
+	READING_CPU,
+	READING_THROTTLED,
+	READING_CPU_PRESSURE,
+	READING_MEMORY_PRESSURE,
+	READING_IO_PRESSURE,
+	READINGS,
+};
+
+struct unit_usage {
+	uint64_t last_ns[READINGS];
+	bool has_last[READINGS];
+	uint64_t memory, nested_memory;
+	bool has_memory;
+	bool holds_units;
+	int watch;
+};
+
+struct usage {
+	const struct source_env *env;
+	bool collected;
+	uint64_t failed_reads;
+	/* Tells when a unit's last task has left: the last chance to read before the files vanish.
+	 */
+	int inotify_fd;
+	struct watch inotify;
+	struct idmap by_watch;
+};
+
+/* One unit's directories, opened as they are needed. */
+struct visit {
+	struct usage *usage;
+	struct unit *unit;
+	int v2_fd;
+	char text[4096];
+};
+
+static struct unit_usage *usage_of(const struct usage *usage, const struct unit *unit)
+{
+	return unit ? unit->slots[usage->env->slot] : NULL;
+}
+
+static bool is_v2(const struct visit *visit, enum hierarchy_use use)
+{
+	return visit->usage->env->cgroupfs->hierarchies[use].is_v2;
+}
+
+static bool read_file(struct visit *visit, enum hierarchy_use use, const char *name)
+{
+	_cleanup_close_ int v1_fd = -1;
+	ssize_t result = visit->v2_fd;
+
+	if (!is_v2(visit, use))
+		result = v1_fd = cgroupfs_open(visit->usage->env->cgroupfs, use, visit->unit);
+	if (result >= 0)
+		result = file_read_small((int)result, name, visit->text, sizeof(visit->text));
+	/* These mean that the cgroup has left, or that the controller or PSI is off. */
+	if (result < 0 && result != -ENOENT && result != -ENODEV && result != -EOPNOTSUPP)
+		visit->usage->failed_reads++;
+	return result > 0;
+}
+
+/* The number after the first key; "" for a file that is only a number. */
+static bool find_number(const char *text, const char *key, uint64_t *ret)
+{
+	const char *at = strstr(text, key);
+	char *end;
+
+	if (!at)
+		return false;
+	*ret = strtoull(at + strlen(key), &end, 10);
+	return end != at + strlen(key);
+}
+
+/*
+ * A unit that was there at our start shows its whole life, as its files do. One that holds other
+ * units starts at zero, since the share of those that ended before our start is unknown.
+ */
+static bool counts_from_birth(const struct usage *usage, const struct unit *unit)
+{
+	return !usage->collected && !usage->env->started_late && !unit->folded &&
+	       unit->kind != UNIT_OTHER && !usage_of(usage, unit)->holds_units;
+}
+
+static void add_reading(struct visit *visit, enum reading reading, const struct metric *metric,
+			const char *resource, const char *key, uint64_t unit_ns)
+{
+	struct unit *unit = visit->unit;
+	struct unit_usage *state = usage_of(visit->usage, unit),
+			  *above = usage_of(visit->usage, unit->parent);
+	struct tally *tally = visit->usage->env->tally;
+	bool had_last = state->has_last[reading];
+	uint64_t now_ns, grown_ns = 0;
+
+	if (!find_number(visit->text, key, &now_ns))
+		return;
+	now_ns *= unit_ns;
+	if (had_last || counts_from_birth(visit->usage, unit))
+		grown_ns = now_ns - MIN(now_ns, state->last_ns[reading]);
+	state->last_ns[reading] = now_ns;
+	state->has_last[reading] = true;
+
+	if (reading == READING_CPU && had_last && above && above->has_last[reading])
+		tally_add_nested(tally, unit, metric, NULL, (double)grown_ns);
+	else if (reading == READING_CPU || !unit->folded)
+		tally_add(tally, unit, metric, VALUES(resource), (double)grown_ns);
+}
+
+static void read_cpu(struct visit *visit)
+{
+	/* Every v2 cgroup counts its CPU time, also where the controller is on v1. */
+	if (is_v2(visit, HIERARCHY_UNITS) && read_file(visit, HIERARCHY_UNITS, "cpu.stat"))
+		add_reading(visit, READING_CPU, &metric_cpu, NULL, "usage_usec ", NS_PER_US);
+	else if (!is_v2(visit, HIERARCHY_UNITS) &&
+		 read_file(visit, HIERARCHY_CPUACCT, "cpuacct.usage"))
+		add_reading(visit, READING_CPU, &metric_cpu, NULL, "", 1);
+	else
+		return;
+
+	if (visit->unit->kind == UNIT_OTHER)
+		return;
+	if (is_v2(visit, HIERARCHY_CPU))
+		add_reading(visit, READING_THROTTLED, &metric_throttled, NULL, "throttled_usec ",
+			    NS_PER_US);
+	else if (read_file(visit, HIERARCHY_CPU, "cpu.stat"))
+		add_reading(visit, READING_THROTTLED, &metric_throttled, NULL, "throttled_time ",
+			    1);
+}
+
+static void read_pressure(struct visit *visit)
+{
+	static const struct {
+		enum reading reading;
+		const char *resource, *file;
+	} files[] = {
+		{ READING_CPU_PRESSURE, "cpu", "cpu.pressure" },
+		{ READING_MEMORY_PRESSURE, "memory", "memory.pressure" },
+		{ READING_IO_PRESSURE, "io", "io.pressure" },
+	};
+
+	/* The line for "some" comes first. */
+	for (size_t i = 0; i < ARRAY_SIZE(files) && is_v2(visit, HIERARCHY_UNITS); i++)
+		if (read_file(visit, HIERARCHY_UNITS, files[i].file))
+			add_reading(visit, files[i].reading, &metric_pressure, files[i].resource,
+				    "total=", NS_PER_US);
+}
+
+static void read_unit(struct usage *usage, struct unit *unit)
+{
+	struct unit_usage *state = usage_of(usage, unit);
+	struct visit visit;
+
+	if (!state)
+		return;
+	visit.usage = usage;
+	visit.unit = unit;
+	visit.v2_fd = is_v2(&visit, HIERARCHY_UNITS)
+			      ? cgroupfs_open(usage->env->cgroupfs, HIERARCHY_UNITS, unit)
+			      : -ENOENT;
+	read_cpu(&visit);
+	/* The root's stalls and memory are the whole node's, and the units' cannot be taken out. */
+	if (unit->kind != UNIT_OTHER) {
+		read_pressure(&visit);
+		state->has_memory =
+			read_file(&visit, HIERARCHY_MEMORY,
+				  is_v2(&visit, HIERARCHY_MEMORY) ? "memory.current"
+								  : "memory.usage_in_bytes") &&
+			find_number(visit.text, "", &state->memory);
+	}
+	closep(&visit.v2_fd);
+}
+
+static void usage_collect(void *source)
+{
+	struct usage *usage = source;
+	struct unit_usage *state, *above;
+
+	units_for_each(unit, usage->env->units)
+		read_unit(usage, unit);
+	units_for_each(unit, usage->env->units)
+		if ((state = usage_of(usage, unit)) && state->has_memory &&
+		    (above = usage_of(usage, unit->parent)))
+			above->nested_memory += state->memory;
+	units_for_each(unit, usage->env->units) {
+		uint64_t nested;
+
+		state = usage_of(usage, unit);
+		nested = state ? TAKE(state->nested_memory, 0) : 0;
+		if (state && state->has_memory)
+			tally_set(usage->env->tally, unit, &metric_memory, NULL,
+				  (double)(state->memory - MIN(state->memory, nested)));
+	}
+	usage->collected = true;
+	tally_lost(usage->env->tally, "usage", "read_failed", TAKE(usage->failed_reads, 0));
+}
+
+static void on_cgroup_event(void *context)
+{
+	struct inotify_event events[256]; /* those of a watched file carry no name */
+	struct usage *usage = context;
+	ssize_t size = read(usage->inotify_fd, events, sizeof(events));
+
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(events[0]); i++) {
+		struct unit *unit = idmap_get(&usage->by_watch, events[i].wd);
+
+		if (unit)
+			read_unit(usage, unit);
+	}
+}
+
+static void usage_unit_added(void *source, struct unit *unit)
+{
+	struct usage *usage = source;
+	struct unit_usage *state = calloc(1, sizeof(*state)),
+			  *above = usage_of(usage, unit->parent);
+	char path[2 * PATH_MAX];
+
+	unit->slots[usage->env->slot] = state;
+	if (!state) {
+		usage->failed_reads++;
+		return;
+	}
+	if (above)
+		above->holds_units = true;
+	/* A cgroup that is made while we watch starts at zero. */
+	for (int reading = 0; reading < READINGS; reading++)
+		state->has_last[reading] = unit->origin == UNIT_BORN && usage->collected;
+	if (unit->origin == UNIT_ADOPTED)
+		read_unit(usage, unit);
+
+	if (usage->inotify_fd < 0 || unit->kind == UNIT_OTHER)
+		return;
+	snprintf(path, sizeof(path), "%s%s/cgroup.events",
+		 usage->env->cgroupfs->hierarchies[HIERARCHY_UNITS].path, unit->path);
+	state->watch = inotify_add_watch(usage->inotify_fd, path, IN_MODIFY);
+	if (state->watch > 0)
+		idmap_put(&usage->by_watch, state->watch, unit);
+}
+
+static void usage_unit_ended(void *source, struct unit *unit)
+{
+	struct usage *usage = source;
+	struct unit_usage *state = usage_of(usage, unit);
+
+	/* A newer cgroup of the same path may have taken the watch over. */
+	if (state && state->watch > 0 && idmap_get(&usage->by_watch, state->watch) == unit) {
+		inotify_rm_watch(usage->inotify_fd, state->watch);
+		idmap_remove(&usage->by_watch, state->watch);
+	}
+	free(TAKE_PTR(unit->slots[usage->env->slot]));
+}
+
+static bool has_pressure(const struct source_env *env)
+{
+	char path[PATH_MAX], text[256];
+
+	snprintf(path, sizeof(path), "%s/pressure/cpu", env->config->paths.proc);
+	return file_read_small(AT_FDCWD, path, text, sizeof(text)) > 0;
+}
+
+static int usage_start(const struct source_env *env, void **ret, struct error *error)
+{
+	struct usage *usage = calloc(1, sizeof(*usage));
+	bool v2 = cgroupfs_has_v2(env->cgroupfs), pressure = v2 && has_pressure(env);
+
+	if (!usage)
+		return error_no_memory(error);
+	usage->env = env;
+	usage->inotify_fd = v2 ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+	if (usage->inotify_fd >= 0 &&
+	    watch_fd(&usage->inotify, env->loop, usage->inotify_fd, on_cgroup_event, usage) < 0)
+		closep(&usage->inotify_fd);
+	component_set(env->component, COMPONENT_ACTIVE, "CPU time, throttling%s",
+		      pressure ? ", memory and pressure" : " and memory");
+	if (!pressure)
+		component_raise(env->component, "pressure", "no_psi",
+				"needs cgroup v2 and a kernel with CONFIG_PSI, booted with psi=1");
+	*ret = usage;
+	return 0;
+}
+
+static void usage_stop(void *source)
+{
+	struct usage *usage = source;
+
+	watch_done(&usage->inotify);
+	closep(&usage->inotify_fd);
+	idmap_done(&usage->by_watch);
+	free(usage);
+}
+
+static bool usage_enabled(const struct config *config)
+{
+	return config->usage.enabled;
+}
+
+const struct source_ops usage_source = {
+	.name = "usage",
+	.enabled = usage_enabled,
+	.start = usage_start,
+	.collect = usage_collect,
+	.stop = usage_stop,
+	.unit_added = usage_unit_added,
+	.unit_ended = usage_unit_ended,
+};
