@@ -36,5 +36,7 @@ struct sink_ops {
 	int (*reconfigure)(void *sink, const struct config *old, struct error *error);
 };
 
+#define SINKS_MAX 4
+
 /* Ends with NULL. */
 extern const struct sink_ops *const sink_table[];

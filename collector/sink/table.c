@@ -6,3 +6,5 @@ const struct sink_ops *const sink_table[] = {
 	&scrape_sink,
 	NULL,
 };
+
+_Static_assert(ARRAY_SIZE(sink_table) - 1 <= SINKS_MAX, "raise SINKS_MAX");

@@ -1,0 +1,43 @@
+#include "cli/command.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/waiter.h"
+#include "core/agent.h"
+
+static int serve(const struct invocation *invocation, struct error *error)
+{
+	_cleanup_(waiter_done) struct waiter waiter = {};
+	_cleanup_(agent_freep) struct agent *agent = NULL;
+	int err = waiter_init(&waiter, error);
+
+	err = err
+		      ?: agent_new(AGENT_SERVE, invocation->config, &invocation->flags, waiter.loop,
+				   &agent, error);
+	if (err < 0)
+		return err;
+	status_announce(agent_status(agent), false);
+	while (!waiter.stopping) {
+		err = loop_step(waiter.loop, -1);
+		if (err < 0)
+			return error_set(error, err, "the event loop failed: %s", strerror(-err));
+		if (TAKE(waiter.hung_up, false))
+			agent_reload(agent);
+	}
+	log_info("stopping after a last reading");
+	return 0;
+}
+
+static int run(const struct invocation *invocation)
+{
+	struct error error;
+
+	return command_status(serve(invocation, &error), &error);
+}
+
+const struct command run_command = {
+	.name = "run",
+	.summary = "Run the agent: serve /metrics, and push if that is configured",
+	.run = run,
+};

@@ -1,0 +1,201 @@
+/* Starts and stops the agent's parts, and passes news of units between them. */
+#include "core/agent_state.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "discovery/mounts.h"
+
+static void on_unit_added(void *context, struct unit *unit)
+{
+	struct agent *agent = context;
+
+	tagging_add(agent->tagging, unit);
+	sources_unit_added(&agent->sources, unit);
+}
+
+static void on_unit_changed(void *context, struct unit *unit)
+{
+	sources_unit_changed(&((struct agent *)context)->sources, unit);
+}
+
+static void on_unit_ended(void *context, struct unit *unit)
+{
+	sources_unit_ended(&((struct agent *)context)->sources, unit);
+}
+
+static void sync_units(const struct source_env *env)
+{
+	discovery_sync(((struct agent *)env->core)->discovery);
+}
+
+/* The cgroup engine needs descriptors for each unit, and nothing here uses select(). */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static struct labels *agent_labels(const struct config *config)
+{
+	_cleanup_free_ struct label *items = calloc(config->labels.count + 1, sizeof(*items));
+
+	if (!items)
+		return NULL;
+	items[0] = (struct label){ "node", config->node };
+	for (size_t i = 0; i < config->labels.count; i++)
+		items[i + 1] = (struct label){ config->labels.items[i].name,
+					       config->labels.items[i].value };
+	return labels_new(items, config->labels.count + 1);
+}
+
+static int start_model(struct agent *agent, const struct config_flags *flags, struct error *error)
+{
+	int err;
+
+	status_init(&agent->status);
+	agent->component = status_component(&agent->status, "config");
+	agent->pool = pool_new();
+	agent->labels = agent_labels(agent->config);
+	agent->tally = tally_new(agent->pool, agent->labels);
+	if (units_init(&agent->units) < 0 || !agent->component || !agent->pool || !agent->labels ||
+	    !agent->tally)
+		return error_no_memory(error);
+	component_set(agent->component, COMPONENT_ACTIVE, "%s; node %s, collected every %gs",
+		      flags->file ?: "the defaults", agent->config->node,
+		      (double)agent->config->interval_ns / 1e9);
+
+	agent->snapshot_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	err = agent->snapshot_fd < 0 ? -errno : collect_start(agent);
+	if (err == 0 && agent->mode == AGENT_SERVE)
+		err = reload_start(agent, flags);
+	return err < 0 ? error_set(error, err, "cannot set up the event loop: %s", strerror(-err))
+		       : 0;
+}
+
+static int start_sinks(struct agent *agent, struct error *error)
+{
+	struct sink_env env = {
+		.config = agent->config,
+		.tally = agent->tally,
+		.snapshot_fd = agent->snapshot_fd,
+		.check_only = agent->mode == AGENT_CHECK,
+	};
+
+	return agent->mode == AGENT_MEASURE
+		       ? 0
+		       : sinks_start(&agent->sinks, &env, &agent->status, error);
+}
+
+static int start_discovery(struct agent *agent, struct error *error)
+{
+	struct tagging_env tagging = {
+		.config = agent->config,
+		.agent_labels = agent->labels,
+		.units = &agent->units,
+		.tally = agent->tally,
+		.loop = agent->loop,
+		.status = &agent->status,
+		.unit_changed = on_unit_changed,
+		.context = agent,
+	};
+	struct discovery_env discovery = {
+		.config = agent->config,
+		.cgroupfs = &agent->cgroupfs,
+		.units = &agent->units,
+		.loop = agent->loop,
+		.tally = agent->tally,
+		.component = status_component(&agent->status, "discovery"),
+		.listener = { on_unit_added, on_unit_ended, agent },
+	};
+	int err = discovery.component ? mounts_find(agent->config, &agent->cgroupfs, error)
+				      : error_no_memory(error);
+
+	err = err ?: tagging_new(&tagging, &agent->tagging, error);
+	if (err < 0)
+		return err;
+	tagging_add(agent->tagging, agent->units.other);
+	if (!agent->units.other->tagged)
+		return error_no_memory(error);
+	return discovery_new(&discovery, &agent->discovery, error);
+}
+
+static int start_sources(struct agent *agent, struct error *error)
+{
+	struct source_env env = {
+		.config = agent->config,
+		.cgroupfs = &agent->cgroupfs,
+		.units = &agent->units,
+		.tally = agent->tally,
+		.loop = agent->loop,
+		.sync_units = sync_units,
+		.core = agent,
+	};
+
+	return sources_start(&agent->sources, &env, &agent->status) < 0 ? error_no_memory(error)
+									: 0;
+}
+
+int agent_new(enum agent_mode mode, const struct config *config, const struct config_flags *flags,
+	      struct loop *loop, struct agent **ret, struct error *error)
+{
+	_cleanup_(agent_freep) struct agent *agent = calloc(1, sizeof(*agent));
+	int err;
+
+	if (!agent)
+		return error_no_memory(error);
+	agent->mode = mode;
+	agent->config = agent->first_config = config;
+	agent->loop = loop;
+	agent->snapshot_fd = -1;
+	raise_descriptor_limit();
+
+	/* Sinks first: a port or spool that is taken should stop us before anything is attached. */
+	err = start_model(agent, flags, error);
+	err = err ?: start_sinks(agent, error);
+	err = err ?: start_discovery(agent, error);
+	err = err ?: start_sources(agent, error);
+	if (err < 0)
+		return err;
+	collect_configure(agent, NULL);
+	collect_batch(agent, false);
+	*ret = TAKE_PTR(agent);
+	return 0;
+}
+
+void agent_free(struct agent *agent)
+{
+	if (!agent)
+		return;
+	if (agent->mode == AGENT_SERVE && agent->batches > 0)
+		collect_batch(agent, true);
+	agent->status.announced = false;
+	sources_stop(&agent->sources);
+	discovery_free(agent->discovery);
+	tagging_free(agent->tagging);
+	sinks_stop(&agent->sinks);
+
+	config_watch_done(&agent->config_watch);
+	watch_done(&agent->interval_timer);
+	watch_done(&agent->snapshot_request);
+	watch_done(&agent->snapshot_timer);
+	closep(&agent->snapshot_fd);
+	tally_free(agent->tally);
+	units_done(&agent->units);
+	cgroupfs_done(&agent->cgroupfs);
+	status_done(&agent->status);
+	labels_unref(agent->labels);
+	pool_free(agent->pool);
+	config_free(agent->reloaded);
+	free(agent);
+}
+
+struct status *agent_status(struct agent *agent)
+{
+	return &agent->status;
+}

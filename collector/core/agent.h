@@ -1,0 +1,29 @@
+/* The agent: wires discovery, sources and sinks, and collects once an interval. */
+#pragma once
+
+#include "base/loop.h"
+#include "config/config.h"
+#include "model/status.h"
+
+enum agent_mode {
+	AGENT_SERVE,   /* with sinks, and reloads */
+	AGENT_MEASURE, /* for a command that takes snapshots; no sinks */
+	AGENT_CHECK,   /* sinks only say what they would do */
+};
+
+struct agent;
+
+/*
+ * Starts everything and takes the first collection. The configuration, the flags that it came from
+ * and the loop must outlive the agent. Block signals first: threads start here.
+ */
+int agent_new(enum agent_mode mode, const struct config *config, const struct config_flags *flags,
+	      struct loop *loop, struct agent **ret, struct error *error);
+/* A serving agent first takes a last reading and delivers it. */
+void agent_free(struct agent *agent);
+DEFINE_CLEANUP(struct agent *, agent_free)
+/* Collects now, and returns the totals. The reference must be dropped before the agent is freed. */
+struct batch *agent_snapshot(struct agent *agent);
+/* Reads the configuration again. If it is broken, the old one stays. */
+void agent_reload(struct agent *agent);
+struct status *agent_status(struct agent *agent);

@@ -1,0 +1,51 @@
+/* The agent's inside, for the files that make it up. */
+#pragma once
+
+#include "core/agent.h"
+#include "core/config_watch.h"
+#include "core/sinks.h"
+#include "core/sources.h"
+#include "core/tagging.h"
+#include "discovery/discovery.h"
+
+struct agent {
+	enum agent_mode mode;
+	const struct config *first_config;
+	const struct config *config;
+	struct config *reloaded; /* the same as config after a reload, and ours to free */
+	struct config_watch config_watch;
+	struct loop *loop;
+
+	struct pool *pool;
+	struct labels *labels;
+	struct tally *tally;
+	struct status status;
+	struct component *component;
+	struct cgroupfs cgroupfs;
+	struct units units;
+	struct tagging *tagging;
+	struct discovery *discovery;
+	struct sources sources;
+	struct sinks sinks;
+
+	struct watch interval_timer;
+	uint64_t batches;
+	int snapshot_fd;
+	struct watch snapshot_request, snapshot_timer;
+	uint64_t next_snapshot_ns;
+};
+
+/* collect.c */
+
+/* Starts the interval's timer and takes requests for snapshots. */
+int collect_start(struct agent *agent);
+/* Sets the interval and metrics.drop from the configuration; old is NULL at the start. */
+void collect_configure(struct agent *agent, const struct config *old);
+/* Reads the sources into the tally. */
+void collect_sources(struct agent *agent, bool is_last);
+/* Reads the sources, closes the interval and hands the batch to the sinks. */
+void collect_batch(struct agent *agent, bool is_last);
+
+/* reload.c */
+
+int reload_start(struct agent *agent, const struct config_flags *flags);

@@ -1,0 +1,150 @@
+/* One turn of the agent: sources to tally, tally to batch, batch to sinks. */
+#include "core/agent_state.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+
+#define TRIM_EVERY_BATCHES 64
+/* Anyone who reaches the port can ask for snapshots, so they get a twentieth of our time at most.
+ */
+#define SNAPSHOT_REST_FACTOR 20
+#define SNAPSHOT_REST_MIN_NS (100 * NS_PER_MS)
+
+static DEFINE_METRIC(metric_build) = {
+	.name = "cgmeter_agent_build_info",
+	.help = "1, with the agent's version.",
+	.unit = "1",
+	.type = METRIC_GAUGE,
+	.labels = { "version" },
+};
+
+static DEFINE_METRIC(metric_collections) = {
+	.name = "cgmeter_agent_collections_total",
+	.help = "Intervals that the agent has collected.",
+	.unit = "{collection}",
+};
+
+void collect_sources(struct agent *agent, bool is_last)
+{
+	discovery_prepare(agent->discovery);
+	sources_collect(&agent->sources);
+	tagging_collect(agent->tagging, is_last);
+	sinks_report(&agent->sinks);
+	status_export(&agent->status, agent->tally);
+	tally_set(agent->tally, NULL, &metric_build, VALUES(CGMETER_VERSION), 1);
+}
+
+static void free_ended_units(struct agent *agent)
+{
+	struct unit *unit, *next;
+
+	for (unit = TAILQ_FIRST(&agent->units.list); unit; unit = next) {
+		next = TAILQ_NEXT(unit, link);
+		if (!unit->ended || !unit->tagged ||
+		    ++unit->batches_since_end < UNIT_LINGER_BATCHES)
+			continue;
+		tally_release(agent->tally, unit);
+		units_remove(&agent->units, unit);
+	}
+}
+
+void collect_batch(struct agent *agent, bool is_last)
+{
+	_cleanup_(batch_unrefp) struct batch *batch = NULL;
+
+	collect_sources(agent, is_last);
+	tally_add(agent->tally, NULL, &metric_collections, NULL, 1);
+	batch = tally_batch(agent->tally, clock_wall_ms());
+	if (!batch)
+		return;
+	sinks_submit(&agent->sinks, batch);
+	discovery_age(agent->discovery);
+	free_ended_units(agent);
+	if (++agent->batches % TRIM_EVERY_BATCHES == 0)
+		pool_trim(agent->pool);
+}
+
+struct batch *agent_snapshot(struct agent *agent)
+{
+	collect_sources(agent, false);
+	return tally_snapshot(agent->tally, clock_wall_ms());
+}
+
+static void on_interval(void *context)
+{
+	collect_batch(context, false);
+}
+
+static void on_snapshot_due(void *context)
+{
+	struct agent *agent = context;
+	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID), cost_ns;
+	_cleanup_(batch_unrefp) struct batch *snapshot = agent_snapshot(agent);
+
+	if (snapshot)
+		sinks_snapshot(&agent->sinks, snapshot);
+	cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+	agent->next_snapshot_ns =
+		clock_monotonic_ns() + MAX(SNAPSHOT_REST_MIN_NS, cost_ns * SNAPSHOT_REST_FACTOR);
+}
+
+static void on_snapshot_request(void *context)
+{
+	struct agent *agent = context;
+	uint64_t now_ns = clock_monotonic_ns();
+	eventfd_t requests;
+
+	eventfd_read(agent->snapshot_fd, &requests);
+	if (now_ns < agent->next_snapshot_ns) {
+		watch_set_timer(&agent->snapshot_timer, agent->next_snapshot_ns - now_ns, 0);
+		return;
+	}
+	watch_set_timer(&agent->snapshot_timer, 0, 0);
+	on_snapshot_due(agent);
+}
+
+int collect_start(struct agent *agent)
+{
+	int err = watch_timer(&agent->interval_timer, agent->loop, on_interval, agent);
+
+	err = err ?: watch_timer(&agent->snapshot_timer, agent->loop, on_snapshot_due, agent);
+	return err
+		       ?: watch_fd(&agent->snapshot_request, agent->loop, agent->snapshot_fd,
+				   on_snapshot_request, agent);
+}
+
+static bool is_dropped(const struct string_list *patterns, const struct metric *metric,
+		       const char *suffix)
+{
+	char name[128];
+
+	snprintf(name, sizeof(name), "%s%s", metric->name, suffix);
+	for (size_t i = 0; i < patterns->count; i++)
+		if (fnmatch(patterns->items[i], name, 0) == 0)
+			return true;
+	return false;
+}
+
+static unsigned int dropped_parts(const struct string_list *patterns, const struct metric *metric)
+{
+	if (is_dropped(patterns, metric, ""))
+		return PART_VALUE | PART_BUCKETS | PART_SUM | PART_COUNT;
+	if (metric->type != METRIC_HISTOGRAM)
+		return 0;
+	return (is_dropped(patterns, metric, "_bucket") ? PART_BUCKETS : 0) |
+	       (is_dropped(patterns, metric, "_sum") ? PART_SUM : 0) |
+	       (is_dropped(patterns, metric, "_count") ? PART_COUNT : 0);
+}
+
+void collect_configure(struct agent *agent, const struct config *old)
+{
+	const struct config *config = agent->config;
+
+	metrics_for_each(metric)
+		tally_drop(agent->tally, metric, dropped_parts(&config->metrics.drop, metric));
+	if (!old || old->interval_ns != config->interval_ns)
+		watch_set_timer(&agent->interval_timer, config->interval_ns, config->interval_ns);
+}

@@ -1,0 +1,102 @@
+#include "core/sources.h"
+
+static void start_source(struct running_source *source)
+{
+	struct component *component = source->env.component;
+	struct error error;
+
+	if (!source->ops->enabled(source->env.config)) {
+		component_set(component, COMPONENT_DISABLED, "switched off in the configuration");
+		return;
+	}
+	if (source->ops->start(&source->env, &source->state, &error) < 0) {
+		component_set(component, COMPONENT_UNAVAILABLE, "%s", error.text);
+		return;
+	}
+	source->running = true;
+	units_for_each(unit, source->env.units)
+		if (!unit->ended && source->ops->unit_added)
+			source->ops->unit_added(source->state, unit);
+}
+
+static void stop_source(struct running_source *source)
+{
+	if (!source->running)
+		return;
+	units_for_each(unit, source->env.units) {
+		if (!unit->ended && source->ops->unit_ended)
+			source->ops->unit_ended(source->state, unit);
+		unit->slots[source->env.slot] = NULL;
+	}
+	source->running = false;
+	source->ops->stop(source->state);
+	component_resolve(source->env.component, NULL);
+}
+
+int sources_start(struct sources *sources, const struct source_env *env, struct status *status)
+{
+	for (unsigned int slot = 0; source_table[slot]; slot++) {
+		struct running_source *source = &sources->items[sources->count++];
+
+		*source = (struct running_source){ .ops = source_table[slot], .env = *env };
+		source->env.slot = slot;
+		source->env.component = status_component(status, source->ops->name);
+		if (!source->env.component)
+			return -ENOMEM;
+		start_source(source);
+	}
+	return 0;
+}
+
+void sources_stop(struct sources *sources)
+{
+	while (sources->count > 0)
+		stop_source(&sources->items[--sources->count]);
+}
+
+void sources_collect(struct sources *sources)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (sources->items[i].running)
+			sources->items[i].ops->collect(sources->items[i].state);
+}
+
+void sources_unit_added(struct sources *sources, struct unit *unit)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (sources->items[i].running && sources->items[i].ops->unit_added)
+			sources->items[i].ops->unit_added(sources->items[i].state, unit);
+}
+
+void sources_unit_changed(struct sources *sources, struct unit *unit)
+{
+	for (size_t i = 0; i < sources->count && !unit->ended; i++)
+		if (sources->items[i].running && sources->items[i].ops->unit_changed)
+			sources->items[i].ops->unit_changed(sources->items[i].state, unit);
+}
+
+void sources_unit_ended(struct sources *sources, struct unit *unit)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (sources->items[i].running && sources->items[i].ops->unit_ended)
+			sources->items[i].ops->unit_ended(sources->items[i].state, unit);
+}
+
+void sources_reconfigure(struct sources *sources, const struct config *config)
+{
+	for (size_t i = 0; i < sources->count; i++) {
+		struct running_source *source = &sources->items[i];
+		const struct source_ops *ops = source->ops;
+		const struct config *old = source->env.config;
+
+		if (!ops->enabled(config))
+			stop_source(source);
+		source->env.config = config;
+		if (source->running && ops->reconfigure && !ops->reconfigure(source->state, old))
+			stop_source(source);
+		if (source->running)
+			continue;
+		source->env.started_late = true;
+		start_source(source);
+	}
+}
