@@ -1,0 +1,38 @@
+import contextlib
+import itertools
+
+import pytest
+from harness import IN_GUEST
+from harness.agent import Agent
+from harness.cgroups import CgroupTree
+from harness.prometheus import Prometheus
+
+
+def pytest_collection_modifyitems(items):
+    if IN_GUEST:
+        items[:] = [item for item in items if not item.get_closest_marker("host_only")]
+
+
+@pytest.fixture
+def cgroups():
+    with CgroupTree() as tree:
+        yield tree
+
+
+@pytest.fixture
+def start_agent(tmp_path):
+    """start_agent(config, args=, wrapper=, env=, wait=) gives an Agent that must exit cleanly."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+        def start(config=None, wait=True, **options):
+            agent = Agent(tmp_path / f"agent{next(numbers)}", config, **options)
+            stack.callback(agent.stop)
+            return agent.start(wait)
+        yield start
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    """Name it before start_agent, so that it is still there for the agent's last push."""
+    with Prometheus(tmp_path / "prometheus") as server:
+        yield server
