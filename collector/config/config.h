@@ -16,6 +16,7 @@ struct pair {
 	char *value;
 };
 
+/* Sorted by name. No value is empty. */
 struct pair_list {
 	struct pair *items;
 	size_t count;
@@ -99,12 +100,11 @@ struct tls_config {
 	char *ca_file;
 	char *cert_file;
 	char *key_file;
-	char *server_name;
 	bool insecure_skip_verify;
 };
 
 struct push_config {
-	char *url;
+	char *url; /* http or https; NULL only with PROTOCOL_OTLP */
 	enum push_protocol protocol;
 	uint64_t timeout_ns;
 	struct pair_list headers;
@@ -149,7 +149,7 @@ struct config {
 	struct {
 		bool enabled;
 		uint32_t map_entries;
-		double cpu_budget; /* the share of all CPUs that its programs may take */
+		double cpu_budget; /* the share of all CPUs that its programs may take; 0: any */
 	} locks;
 	struct {
 		bool enabled;
@@ -162,6 +162,8 @@ struct config {
 		uint64_t max_size;
 		uint64_t max_age_ns;
 	} spool;
+	bool from_pipe; /* a file was a pipe, which reads as empty a second time: do not reload */
+	struct arena *arena; /* owns every string and list above */
 };
 
 /* The command line's words, unchecked. They win over the file. NULL: not given. */
@@ -181,3 +183,10 @@ DEFINE_CLEANUP(struct config *, config_free)
 
 /* NULL if there is no such preset. */
 const struct preset *config_find_preset(const struct config *config, const char *name);
+
+/*
+ * Whether both have the same settings under a key such as "push" or "locks.map_entries".
+ * "counters" includes what came from cAdvisor's file. A key that does not exist is never the same.
+ */
+bool config_same(const struct config *a, const struct config *b, const char *key);
+bool config_same_push(const struct push_config *a, const struct push_config *b);

@@ -1,0 +1,209 @@
+#include "config/push.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+
+#include "base/text.h"
+#include "config/values.h"
+#include "config/wording.h"
+
+#define MAX_HEADERS 64
+
+DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
+
+/* What follows the scheme, or NULL if that is not http or https. */
+static const char *skip_scheme(const char *url)
+{
+	if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
+		return NULL;
+	return strchr(url, ':') + strlen("://");
+}
+
+static int read_url(struct reader *reader, const struct type *type, const char *text, void *value)
+{
+	_cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
+	const char *host = skip_scheme(text);
+	CURLUcode code;
+
+	if (!url)
+		return error_no_memory(reader->error);
+	if (!host || !*host || *host == '/')
+		return reader_fail_expected(reader, type, text);
+	code = curl_url_set(url, CURLUPART_URL, text, 0);
+	if (code != CURLUE_OK)
+		return reader_fail(reader, "\"%s\" is not a valid URL: %s%s", EXCERPT(text),
+				   curl_url_strerror(code),
+				   strchr(text, '@')
+					   ? "; in a password, write / ? # @ as %2F %3F %23 %40"
+					   : "");
+	return reader_store(reader, arena_copy(&reader->config->arena, text), value);
+}
+
+const struct type url_type = {
+	.shape = SHAPE_TEXT,
+	.parse = read_url,
+	.expected = "a URL that starts with http://HOST or https://HOST",
+};
+
+static int read_protocol(struct reader *reader, const struct type *type, const char *text,
+			 void *value)
+{
+	static const char *const names[] = {
+		[PROTOCOL_REMOTE_WRITE] = "remote-write", [PROTOCOL_OTLP] = "otlp"
+	};
+	int r = value_choose(reader, type, text, names, ARRAY_SIZE(names));
+
+	if (r >= 0)
+		*(enum push_protocol *)value = r;
+	return MIN(r, 0);
+}
+
+const struct type protocol_type = {
+	.size = sizeof(enum push_protocol),
+	.parse = read_protocol,
+	.expected = "remote-write or otlp",
+};
+
+static int check_header_name(struct reader *reader, const char *name)
+{
+	static const char *const fixed[] = {
+		"Content-Encoding",  "Content-Length", "Content-Type",
+		"Transfer-Encoding", "User-Agent",     "X-Prometheus-Remote-Write-Version",
+	};
+	const char *end = name;
+
+	while (*end && (isalnum((unsigned char)*end) || strchr("!#$%&'*+-.^_`|~", *end)))
+		end++;
+	/* With a colon out of place, the value is part of the name. */
+	if (*end || end == name)
+		return reader_fail(reader,
+				   "a header's name must be one word of letters, digits and -");
+	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
+		if (strcasecmp(name, fixed[i]) == 0)
+			return reader_fail(reader, "the protocol sets %s; leave it out", fixed[i]);
+	return 0;
+}
+
+/* The first of these headers that has the name, in any case; or NULL. */
+static const struct pair *find_header(const struct pair_list *headers, const char *name)
+{
+	for (size_t i = 0; i < headers->count; i++)
+		if (strcasecmp(headers->items[i].name, name) == 0)
+			return &headers->items[i];
+	return NULL;
+}
+
+static int check_headers(struct reader *reader, const struct node *node, void *value)
+{
+	const struct pair_list *headers = value;
+
+	for (size_t i = 0; i < headers->count; i++) {
+		const struct pair *header = &headers->items[i];
+		const struct pair *first = find_header(headers, header->name);
+
+		if (first != header) {
+			reader_enter(reader, tree_get(node, header->name));
+			return reader_fail(reader, "the same header as \"%s\"",
+					   EXCERPT(first->name));
+		}
+	}
+	return 0;
+}
+
+const struct type headers_type = {
+	.shape = SHAPE_NAMED,
+	.item = &text_type,
+	.check_name = check_header_name,
+	.check = check_headers,
+	.max = MAX_HEADERS,
+};
+
+int push_check_tls(struct reader *reader, _unused_ const struct node *node, void *value)
+{
+	const struct tls_config *tls = value;
+
+	if (tls->cert_file && !tls->key_file)
+		return reader_fail(reader, "cert_file needs a key_file");
+	if (tls->key_file && !tls->cert_file)
+		return reader_fail(reader, "key_file needs a cert_file");
+	return 0;
+}
+
+int push_check_basic_auth(struct reader *reader, _unused_ const struct node *node, void *value)
+{
+	const typeof(((struct push_config *)NULL)->basic_auth) *auth = value;
+
+	if (auth->password_file && !auth->username)
+		return reader_fail(reader, "password_file needs a username");
+	if (auth->username && strchr(auth->username, ':'))
+		return reader_fail(
+			reader,
+			"a username cannot hold a colon; put the password in password_file");
+	return 0;
+}
+
+static bool url_has_user(const char *url)
+{
+	const char *host = skip_scheme(url);
+
+	return host[strcspn(host, "@/?#")] == '@';
+}
+
+static bool url_is_otlp(const char *url)
+{
+	const char *suffix = "/v1/metrics", *host = skip_scheme(url);
+	size_t length = strcspn(host, "?#");
+
+	length -= length && host[length - 1] == '/';
+	return length > strlen(suffix) && text_after(host + length - strlen(suffix), suffix);
+}
+
+static int check_one_auth(struct reader *reader, const struct push_config *push)
+{
+	const char *kinds[4];
+	size_t count = 0;
+
+	if (push->url && url_has_user(push->url))
+		kinds[count++] = "a user in the URL";
+	if (find_header(&push->headers, "Authorization"))
+		kinds[count++] = "an Authorization header";
+	if (push->bearer_token_file)
+		kinds[count++] = "bearer_token_file";
+	if (push->basic_auth.username)
+		kinds[count++] = "basic_auth";
+	if (count > 1)
+		return reader_fail(reader, "two kinds of authentication, %s and %s; keep one",
+				   kinds[0], kinds[1]);
+	return 0;
+}
+
+int push_check_entry(struct reader *reader, const struct node *node, void *value)
+{
+	const struct node *protocol = tree_get(node, "protocol");
+	struct push_config *push = value;
+
+	if (!push->url && push->protocol != PROTOCOL_OTLP)
+		return reader_fail(reader, "url is missing; only protocol otlp can do without");
+	if (push->url && (!protocol || tree_is_blank(protocol)) && url_is_otlp(push->url))
+		push->protocol = PROTOCOL_OTLP;
+	return check_one_auth(reader, push);
+}
+
+int push_check_list(struct reader *reader, const struct node *node, void *value)
+{
+	const struct push_list *list = value;
+
+	for (size_t i = 1; i < list->count; i++) {
+		const char *url = list->items[i].url;
+
+		for (size_t j = 0; j < i; j++) {
+			if (!text_equal(url, list->items[j].url))
+				continue;
+			reader->line = node->children[i].line;
+			if (!url)
+				return reader_fail(reader, "only one entry can do without a url");
+			return reader_fail(reader, "the URL \"%s\" is given twice", EXCERPT(url));
+		}
+	}
+	return 0;
+}
