@@ -32,3 +32,5 @@ void message_append(struct buf *out, const ProtobufCMessage *message);
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 			 enum encode_pass pass);
 int remote_write_split(const struct buf *plain, struct halves *halves);
+void otlp_encode(struct encoder *encoder, const struct encode_job *job, enum encode_pass pass);
+int otlp_split(const struct buf *plain, struct halves *halves);

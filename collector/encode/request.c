@@ -70,7 +70,10 @@ void encoder_add(struct encoder *encoder, const struct encode_job *job,
 uint64_t encode_requests(struct encoder *encoder, const struct encode_job *job)
 {
 	for (enum encode_pass pass = PASS_ZEROS; pass <= PASS_VALUES; pass++) {
-		remote_write_encode(encoder, job, pass);
+		if (job->encoding == ENCODING_REMOTE_WRITE)
+			remote_write_encode(encoder, job, pass);
+		else
+			otlp_encode(encoder, job, pass);
 		close_request(encoder, job);
 	}
 	return TAKE(encoder->lost, 0);
@@ -89,7 +92,9 @@ int request_split(const struct request *request, const struct request_output *ou
 	int err = body_expand(request, &plain);
 
 	if (err == 0)
-		err = remote_write_split(&plain, &halves);
+		err = request->encoding == ENCODING_REMOTE_WRITE
+			      ? remote_write_split(&plain, &halves)
+			      : otlp_split(&plain, &halves);
 	err = err ?: body_compress(request->encoding, &halves.plain[0], &first);
 	err = err ?: body_compress(request->encoding, &halves.plain[1], &second);
 	if (err < 0)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "encode/otlp_reply.h"
 #include "io/url.h"
 
 /* One failure is routine. */
@@ -37,7 +38,11 @@ static const char *quote(const struct sender *sender, const char *words, struct 
 static const char *quote_response(const struct sender *sender, const struct http_response *response,
 				  struct quote *out)
 {
-	return quote(sender, response->body, out);
+	struct otlp_reply reply = {};
+
+	if (sender->settings->encoding != ENCODING_REMOTE_WRITE)
+		otlp_read_failure(response->body, response->body_size, &reply);
+	return quote(sender, reply.message[0] ? reply.message : response->body, out);
 }
 
 /* The text stays while the cause does: a problem is logged again when its text changes. */

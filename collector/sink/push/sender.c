@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "encode/otlp_reply.h"
 #include "sink/push/complaint.h"
 #include "sink/push/verdict.h"
 
@@ -123,13 +124,21 @@ static void split_or_drop(struct sender *sender, const struct http_response *res
 	sender->size_limit_until_ns = clock_monotonic_ns() + SIZE_LIMIT_KEPT_NS;
 }
 
-static void deliver(struct sender *sender, _unused_ const struct http_response *response)
+static void deliver(struct sender *sender, const struct http_response *response)
 {
 	const struct request *request = &sender->pieces->request;
 	struct push_figures *figures = sender->figures;
+	struct otlp_reply reply = {};
+	uint64_t rejected;
 
+	if (request->encoding != ENCODING_REMOTE_WRITE)
+		otlp_read_success(response->body, response->body_size, &reply);
+	rejected = MIN(reply.rejected, request->samples);
+	if (rejected > 0 || reply.message[0])
+		complain_of_partial(sender, rejected, reply.message);
 	figures->requests[RESULT_DELIVERED]++;
-	figures->samples += request->samples;
+	figures->lost[LOSS_PARTIAL] += rejected;
+	figures->samples += request->samples - rejected;
 	figures->bytes += request->size;
 	figures->last_success_ms = clock_wall_ms();
 	figures->trouble.reason = NULL;

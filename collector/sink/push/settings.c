@@ -8,7 +8,9 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "io/url.h"
+#include "sink/push/otel_env.h"
 
+#define DEFAULT_TIMEOUT_NS (10 * NS_PER_SECOND)
 #define NAME_HOST_MAX 64
 #define NAME_HASH_DIGITS 8
 
@@ -198,15 +200,21 @@ static int load_one(struct push_settings_list *list, const struct config *config
 		    const struct push_config *push, struct error *error)
 {
 	struct push_settings *settings = list->items[list->count - 1];
-	int err;
+	_cleanup_(otel_entry_done) struct otel_entry otel = {};
+	int err = 0;
 
 	settings->encoding = ENCODING_REMOTE_WRITE;
-	if (push->protocol == PROTOCOL_OTLP)
-		return error_set(error, -EOPNOTSUPP, "this build cannot push OTLP");
-	err = set_identity(list, push, error) ?: set_client(settings, push, error);
+	if (push->protocol == PROTOCOL_OTLP) {
+		err = otel_entry_load(&otel, push, error);
+		push = &otel.push;
+		settings->encoding = otel.gzip ? ENCODING_OTLP_GZIP : ENCODING_OTLP_PLAIN;
+		settings->resource = labels_ref(otel.resource);
+	}
+	err = err ?: set_identity(list, push, error);
+	err = err ?: set_client(settings, push, error);
 	if (err < 0)
 		return err;
-	settings->timeout_ns = push->timeout_ns;
+	settings->timeout_ns = push->timeout_ns ?: DEFAULT_TIMEOUT_NS;
 	settings->interval_ns = config->interval_ns;
 	settings->spread_ns = push_spread_ns(config->node, config->interval_ns);
 	settings->limits = push_spool_limits(config);
