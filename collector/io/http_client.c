@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "io/http_secrets.h"
-#include "io/url.h"
 
 #define BODY_KEPT (64 * 1024UL)
 #define CONNECT_TIMEOUT_S 10L
@@ -21,13 +20,11 @@ struct http_client {
 	CURL *easy;
 	struct http_secrets secrets;
 	struct curl_slist *user_headers;
-	char *server_name;
 
 	/* The current request. */
 	bool running;
 	struct http_request request;
 	struct curl_slist *headers;
-	struct curl_slist *connect_to;
 	struct buf body;
 	int data_error;
 	char reason[CURL_ERROR_SIZE];
@@ -121,13 +118,11 @@ int http_client_new(const struct http_options *options, struct http_client **ret
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	_cleanup_(http_client_freep) struct http_client *client = calloc(1, sizeof(*client));
-	const char *server_name = options->tls.server_name;
 
 	pthread_once(&once, init_curl);
 	if (!client || !(client->multi = curl_multi_init()) || !(client->easy = curl_easy_init()) ||
 	    !set_tls(client->easy, &options->tls) ||
-	    http_secrets_init(&client->secrets, options) < 0 ||
-	    (server_name && !(client->server_name = strdup(server_name))))
+	    http_secrets_init(&client->secrets, options) < 0)
 		return error_no_memory(error);
 	set_transport(client);
 	for (size_t i = 0; i < options->headers.count; i++) {
@@ -151,7 +146,6 @@ void http_client_cancel(struct http_client *client)
 		curl_multi_remove_handle(client->multi, client->easy);
 	client->running = false;
 	curl_slist_free_all(TAKE_PTR(client->headers));
-	curl_slist_free_all(TAKE_PTR(client->connect_to));
 }
 
 void http_client_free(struct http_client *client)
@@ -164,7 +158,6 @@ void http_client_free(struct http_client *client)
 	curl_slist_free_all(client->user_headers);
 	http_secrets_done(&client->secrets);
 	buf_done(&client->body);
-	free(client->server_name);
 	free(client);
 }
 
@@ -198,26 +191,6 @@ static bool set_headers(struct http_client *client)
 	return ok;
 }
 
-/* curl verifies the URL's host, so the server name goes there and the connection is diverted. */
-static bool set_url(struct http_client *client)
-{
-	_cleanup_(url_done) struct url url = {};
-	_cleanup_(buf_done) struct buf route = {};
-	_cleanup_free_ char *renamed = NULL;
-
-	if (!client->server_name)
-		return !curl_easy_setopt(client->easy, CURLOPT_URL, client->request.url);
-	renamed = url_with_host(client->request.url, client->server_name);
-	if (!renamed || url_parse(client->request.url, &url) < 0)
-		return false;
-	buf_printf(&route, "::%s:%s", url.host, url.port);
-	return !route.failed && list_add(&client->connect_to, route.data) &&
-	       (list_has_header(client->headers, "Host") ||
-		list_add_header(&client->headers, "Host", route.data + 2)) &&
-	       !curl_easy_setopt(client->easy, CURLOPT_CONNECT_TO, client->connect_to) &&
-	       !curl_easy_setopt(client->easy, CURLOPT_URL, renamed);
-}
-
 int http_client_start(struct http_client *client, const struct http_request *request,
 		      struct error *error)
 {
@@ -232,8 +205,8 @@ int http_client_start(struct http_client *client, const struct http_request *req
 	err = http_secrets_read(&client->secrets, request->url, error);
 	if (err < 0)
 		return err;
-	if (!set_headers(client) || !set_url(client))
-		return error_set(error, -EINVAL, "cannot make a request from this URL");
+	if (!set_headers(client) || curl_easy_setopt(easy, CURLOPT_URL, request->url))
+		return error_no_memory(error);
 	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, client->headers);
 	curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)howmany(request->timeout_ns, NS_PER_MS));
 	if (request->body) {

@@ -54,13 +54,3 @@ void url_done(struct url *url)
 		free(parts[i]);
 	*url = (struct url){};
 }
-
-char *url_with_host(const char *text, const char *host)
-{
-	_cleanup_(curl_url_cleanupp) CURLU *handle = curl_url();
-
-	if (!handle || curl_url_set(handle, CURLUPART_URL, text, 0) ||
-	    curl_url_set(handle, CURLUPART_HOST, host, 0))
-		return NULL;
-	return get(handle, CURLUPART_URL, 0);
-}

@@ -15,5 +15,3 @@ struct url {
 /* -EINVAL if it is not an http or https URL. Call url_done() either way. */
 int url_parse(const char *text, struct url *url);
 void url_done(struct url *url);
-/* A copy with another host, or NULL. */
-char *url_with_host(const char *text, const char *host);

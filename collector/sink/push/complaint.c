@@ -72,8 +72,7 @@ void complain_of_failure(struct sender *sender, int err, const struct error *err
 	if (trouble)
 		snprintf(trouble->text, sizeof(trouble->text),
 			 "%.400s%s; keeping the data and retrying", error->text,
-			 err == -EPROTO ? " (see tls.ca_file, tls.server_name and tls.cert_file)"
-					: "");
+			 err == -EPROTO ? " (see tls.ca_file and tls.cert_file)" : "");
 }
 
 static void describe_redirect(struct push_trouble *trouble, const struct http_response *response)

@@ -165,7 +165,6 @@ static void describe_transport(struct buf *out, const struct push_config *push)
 		push->tls.ca_file,
 		push->tls.cert_file,
 		push->tls.key_file,
-		push->tls.server_name,
 		push->tls.insecure_skip_verify ? "insecure" : "",
 	};
 
