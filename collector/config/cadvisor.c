@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "config/arena.h"
+#include "config/hoard.h"
 #include "config/input.h"
 #include "config/values.h"
 #include "config/wording.h"
@@ -83,7 +83,7 @@ static int read_name(const struct place *place, const json_t *json, char **ret)
 
 	if (!name || !*name || value_has_control(name))
 		return fail(place, "expected an event's name, as a string");
-	*ret = arena_copy(&place->config->arena, name);
+	*ret = hoard_copy(&place->config->hoard, name);
 	return *ret ? 0 : error_no_memory(place->error);
 }
 
@@ -94,7 +94,7 @@ static int read_group(const struct place *place, const json_t *json, struct stri
 	group->count = json_is_array(json) ? json_array_size(json) : 1;
 	if (group->count == 0)
 		return fail(place, "the group has no events");
-	group->items = arena_alloc(&place->config->arena, group->count, sizeof(*group->items));
+	group->items = hoard_alloc(&place->config->hoard, group->count, sizeof(*group->items));
 	if (!group->items)
 		return error_no_memory(place->error);
 	if (!json_is_array(json))
@@ -114,7 +114,7 @@ static int read_groups(const struct place *place, const json_t *json, struct gro
 	if (json && !json_is_array(json))
 		return fail(place, "expected an array of names and of groups of names");
 	groups->count = json_array_size(json);
-	groups->items = arena_alloc(&place->config->arena, groups->count, sizeof(*groups->items));
+	groups->items = hoard_alloc(&place->config->hoard, groups->count, sizeof(*groups->items));
 	if (!groups->items)
 		return error_no_memory(place->error);
 	for (size_t i = 0; r >= 0 && i < groups->count; i++) {
@@ -197,7 +197,7 @@ static int read_custom_events(const struct place *place, const json_t *json, boo
 
 	if ((json && !json_is_array(json)) || count > MAX_CUSTOM_EVENTS)
 		return fail(place, "expected an array of at most %d objects", MAX_CUSTOM_EVENTS);
-	list->items = arena_alloc(&place->config->arena, count, sizeof(*list->items));
+	list->items = hoard_alloc(&place->config->hoard, count, sizeof(*list->items));
 	if (!list->items)
 		return error_no_memory(place->error);
 	for (size_t i = 0; i < count; i++) {

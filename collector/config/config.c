@@ -18,14 +18,14 @@ static int set_default_node(struct reader *reader)
 			return error_set(reader->error, -errno, "cannot get the host name: %m");
 		name = host;
 	}
-	return reader_store(reader, arena_copy(&reader->config->arena, name),
+	return reader_store(reader, hoard_copy(&reader->config->hoard, name),
 			    &reader->config->node);
 }
 
 static int read_file(struct config *config, const char *path, struct error *error)
 {
 	struct reader reader = { .config = config, .error = error, .origin = path };
-	_cleanup_(arena_freep) struct arena *arena = NULL;
+	_cleanup_(hoard_freep) struct hoard *hoard = NULL;
 	_cleanup_(buf_done) struct buf text = { 0 };
 	const char *slash = input_is_pipe(path) ? NULL : strrchr(path, '/');
 	struct node root;
@@ -37,10 +37,10 @@ static int read_file(struct config *config, const char *path, struct error *erro
 	if (r < 0)
 		return r;
 	/* Not realpath(): a ConfigMap's links lead to a directory that its next update removes. */
-	reader.directory = arena_printf(&arena, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
+	reader.directory = hoard_printf(&hoard, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
 	if (!reader.directory || input_adapt_for_yaml(&text) < 0)
 		return error_no_memory(error);
-	return tree_parse(&arena, path, text.data, &root, error)
+	return tree_parse(&hoard, path, text.data, &root, error)
 		       ?: schema_read(&reader, &config_type, &root, config);
 }
 
@@ -68,7 +68,7 @@ static int read_push_flags(struct reader *reader, const char *const *urls)
 		list.count++;
 	if (list.count == 0)
 		return 0;
-	list.children = items = arena_alloc(&reader->config->arena, list.count, sizeof(*items));
+	list.children = items = hoard_alloc(&reader->config->hoard, list.count, sizeof(*items));
 	if (!items)
 		return error_no_memory(reader->error);
 	for (size_t i = 0; i < list.count; i++)
@@ -127,7 +127,7 @@ int config_load(const struct config_flags *flags, struct config **ret, struct er
 void config_free(struct config *config)
 {
 	if (config)
-		arena_free(config->arena);
+		hoard_free(config->hoard);
 	free(config);
 }
 

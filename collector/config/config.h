@@ -163,7 +163,7 @@ struct config {
 		uint64_t max_age_ns;
 	} spool;
 	bool from_pipe; /* a file was a pipe, which reads as empty a second time: do not reload */
-	struct arena *arena; /* owns every string and list above */
+	struct hoard *hoard; /* owns every string and list above */
 };
 
 /* The command line's words, unchecked. They win over the file. NULL: not given. */

@@ -36,7 +36,7 @@ static int read_url(struct reader *reader, const struct type *type, const char *
 				   strchr(text, '@')
 					   ? "; in a password, write / ? # @ as %2F %3F %23 %40"
 					   : "");
-	return reader_store(reader, arena_copy(&reader->config->arena, text), value);
+	return reader_store(reader, hoard_copy(&reader->config->hoard, text), value);
 }
 
 const struct type url_type = {

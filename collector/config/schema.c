@@ -176,7 +176,7 @@ static int read_scalar(struct reader *reader, const struct type *type, const str
 		return error_no_memory(reader->error);
 	if (type->parse)
 		return type->parse(reader, type, text, value);
-	return reader_store(reader, arena_copy(&reader->config->arena, text), value);
+	return reader_store(reader, hoard_copy(&reader->config->hoard, text), value);
 }
 
 static int read_list(struct reader *reader, const struct type *type, const struct node *node,
@@ -192,7 +192,7 @@ static int read_list(struct reader *reader, const struct type *type, const struc
 	if (type->max && count > type->max)
 		return reader_fail(reader, "more than %u entries", (unsigned int)type->max);
 	list->count = count;
-	list->items = arena_alloc(&reader->config->arena, count, stride_of(type));
+	list->items = hoard_alloc(&reader->config->hoard, count, stride_of(type));
 	if (!list->items)
 		return error_no_memory(reader->error);
 	for (size_t i = 0; i < count; i++) {
@@ -246,7 +246,7 @@ static int read_entry(struct reader *reader, const struct type *type, const stru
 		return reader_fail(reader, "more than %u entries", (unsigned int)type->max);
 	list->count += i == list->count;
 	entry = list->items + i * stride_of(type);
-	return reader_store(reader, arena_copy(&reader->config->arena, child->key), entry)
+	return reader_store(reader, hoard_copy(&reader->config->hoard, child->key), entry)
 		       ?: read_child(reader, type->item, child, entry + sizeof(char *));
 }
 
@@ -257,7 +257,7 @@ static int read_named(struct reader *reader, const struct type *type, const stru
 
 	if (node->kind == NODE_TEXT || (node->kind == NODE_LIST && node->count))
 		return fail_shape(reader, type, node);
-	items = arena_alloc(&reader->config->arena, list->count + node->count, stride_of(type));
+	items = hoard_alloc(&reader->config->hoard, list->count + node->count, stride_of(type));
 	if (!items)
 		return error_no_memory(reader->error);
 	if (list->count)
@@ -336,13 +336,13 @@ int schema_read(struct reader *reader, const struct type *type, const struct nod
 int schema_set_defaults(struct reader *reader, const struct type *type, void *value)
 {
 	for (const struct key *key = type->keys; key && key->name; key++) {
-		_cleanup_(arena_freep) struct arena *arena = NULL;
+		_cleanup_(hoard_freep) struct hoard *hoard = NULL;
 		void *field = (char *)value + key->offset;
 		struct node node;
 		int r;
 
 		if (key->fallback)
-			r = tree_parse(&arena, key->name, key->fallback, &node, reader->error)
+			r = tree_parse(&hoard, key->name, key->fallback, &node, reader->error)
 				    ?: schema_read(reader, key->type, &node, field);
 		else
 			r = schema_set_defaults(reader, key->type, field);

@@ -30,7 +30,7 @@ struct anchor {
 struct builder {
 	yaml_parser_t parser;
 	yaml_event_t event;
-	struct arena **arena;
+	struct hoard **hoard;
 	const char *file;
 	const char *text;
 	struct error *error;
@@ -161,7 +161,7 @@ static int build_scalar(struct builder *builder, struct node *node)
 	if (strlen(text) != length)
 		return fail(builder, node->line, "a string holds a NUL character");
 	node->kind = is_null(&builder->event) ? NODE_NULL : NODE_TEXT;
-	node->text = length ? arena_copy(builder->arena, text) : "";
+	node->text = length ? hoard_copy(builder->hoard, text) : "";
 	if (!node->text)
 		return error_no_memory(builder->error);
 	return charge(builder, node->line, 1 + length, 0);
@@ -292,7 +292,7 @@ static int build_collection(struct builder *builder, yaml_event_type_t end, stru
 		r = resolve_keys(builder, &written, &resolved);
 	if (r < 0)
 		return r;
-	copy = arena_alloc(builder->arena, children->size, 1);
+	copy = hoard_alloc(builder->hoard, children->size, 1);
 	if (!copy || written.failed || resolved.failed)
 		return error_no_memory(builder->error);
 	node->count = children->size / sizeof(*node);
@@ -340,7 +340,7 @@ static const char *anchor_name(const yaml_event_t *event)
 /* Only a finished node gets its anchor, so no alias can make a cycle. */
 static int add_anchor(struct builder *builder, const struct anchor *anchor)
 {
-	struct anchor *copy = arena_alloc(builder->arena, 1, sizeof(*copy)), **slot;
+	struct anchor *copy = hoard_alloc(builder->hoard, 1, sizeof(*copy)), **slot;
 
 	if (!copy)
 		return error_no_memory(builder->error);
@@ -357,7 +357,7 @@ static int build(struct builder *builder, struct node *ret)
 {
 	const char *name = anchor_name(&builder->event);
 	unsigned int deepest = TAKE(builder->deepest, builder->depth);
-	struct anchor anchor = { .name = name ? arena_copy(builder->arena, name) : NULL };
+	struct anchor anchor = { .name = name ? hoard_copy(builder->hoard, name) : NULL };
 	size_t weight = builder->weight;
 	int r;
 
@@ -375,11 +375,11 @@ static int build(struct builder *builder, struct node *ret)
 	return r < 0 ? r : advance(builder);
 }
 
-int tree_parse(struct arena **arena, const char *file, const char *text, struct node *ret,
+int tree_parse(struct hoard **hoard, const char *file, const char *text, struct node *ret,
 	       struct error *error)
 {
 	_cleanup_(builder_done) struct builder builder = {
-		.arena = arena, .file = file, .text = text, .error = error
+		.hoard = hoard, .file = file, .text = text, .error = error
 	};
 	int r;
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "config/arena.h"
+#include "config/hoard.h"
 
 #define TREE_SPACES " \t\n"
 
@@ -27,7 +27,7 @@ struct node {
 };
 
 /* An empty document is a NODE_NULL. Errors start with "file:line: ". */
-int tree_parse(struct arena **arena, const char *file, const char *text, struct node *ret,
+int tree_parse(struct hoard **hoard, const char *file, const char *text, struct node *ret,
 	       struct error *error);
 /* A mapping's child, or NULL. */
 const struct node *tree_get(const struct node *map, const char *key);

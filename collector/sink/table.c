@@ -1,9 +1,10 @@
 #include "sink/sink.h"
 
-extern const struct sink_ops scrape_sink;
+extern const struct sink_ops scrape_sink, push_sink;
 
 const struct sink_ops *const sink_table[] = {
 	&scrape_sink,
+	&push_sink,
 	NULL,
 };
 

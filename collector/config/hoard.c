@@ -1,29 +1,29 @@
-#include "config/arena.h"
+#include "config/hoard.h"
 
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 
-struct arena {
-	struct arena *next;
+struct hoard {
+	struct hoard *next;
 	max_align_t data[];
 };
 
-void *arena_alloc(struct arena **arena, size_t count, size_t size)
+void *hoard_alloc(struct hoard **hoard, size_t count, size_t size)
 {
-	struct arena *block;
+	struct hoard *block;
 
 	if (size && count > (SIZE_MAX - sizeof(*block)) / size)
 		return NULL;
 	block = calloc(1, sizeof(*block) + count * size);
 	if (!block)
 		return NULL;
-	block->next = *arena;
-	*arena = block;
+	block->next = *hoard;
+	*hoard = block;
 	return block->data;
 }
 
-char *arena_printf(struct arena **arena, const char *format, ...)
+char *hoard_printf(struct hoard **hoard, const char *format, ...)
 {
 	va_list args;
 	char *text;
@@ -32,7 +32,7 @@ char *arena_printf(struct arena **arena, const char *format, ...)
 	va_start(args, format);
 	length = vsnprintf(NULL, 0, format, args);
 	va_end(args);
-	text = length < 0 ? NULL : arena_alloc(arena, (size_t)length + 1, 1);
+	text = length < 0 ? NULL : hoard_alloc(hoard, (size_t)length + 1, 1);
 	if (!text)
 		return NULL;
 	va_start(args, format);
@@ -41,8 +41,8 @@ char *arena_printf(struct arena **arena, const char *format, ...)
 	return text;
 }
 
-void arena_free(struct arena *arena)
+void hoard_free(struct hoard *hoard)
 {
-	while (arena)
-		free(TAKE(arena, arena->next));
+	while (hoard)
+		free(TAKE(hoard, hoard->next));
 }
