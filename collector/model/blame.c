@@ -40,3 +40,10 @@ void blame_unit(struct tally *tally, struct unit *victim, const char *resource,
 			 VALUES(resource, cause, "other"),
 			 is_host ? SERVICES_NAMED : NEIGHBOURS_NAMED, (double)wait_ns);
 }
+
+void blame_host(struct tally *tally, struct unit *victim, const char *resource, uint64_t wait_ns)
+{
+	if (wait_ns > 0)
+		tally_add(tally, victim, &metric_blame, VALUES(resource, "system", "other"),
+			  (double)wait_ns);
+}

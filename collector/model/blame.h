@@ -12,3 +12,5 @@ void blame_unit(struct tally *tally, struct unit *victim, const char *resource,
 /* Blames it on a cause that has no culprit: "quota" or "unknown". */
 void blame_cause(struct tally *tally, struct unit *victim, const char *resource, const char *cause,
 		 uint64_t wait_ns);
+/* Blames it on the host, but on no unit there. */
+void blame_host(struct tally *tally, struct unit *victim, const char *resource, uint64_t wait_ns);

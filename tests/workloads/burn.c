@@ -1,11 +1,11 @@
 /*
- * burn [-s SECONDS] [-c CPU_SECONDS] [-b BUSY_US -i IDLE_US] [-m MIB] [-r] [-w]: use the CPU until
+ * burn [-s SECONDS] [-c CPU_SECONDS] [-b BUSY_US -i IDLE_US] [-m MIB] [-w]: use the CPU until
  * either limit or SIGTERM, then print as JSON what the kernel counted for this task.
- *   -b, -i  alternate work and sleep     -m  hold that much memory     -r  roam between CPUs 0 and
- * 1 -w      print a line when ready, and wait for one before starting
+ *   -b, -i  alternate work and sleep
+ *   -m      hold that much memory
+ *   -w      print a line when ready, and wait for one before starting and before exiting
  */
 #include <err.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@
 struct plan {
 	double seconds, cpu_seconds, busy, idle;
 	size_t memory;
-	bool roams, waits;
+	bool waits;
 };
 
 static volatile sig_atomic_t stopped;
@@ -47,20 +47,11 @@ static double run_queue_wait(void)
 	return strtod(rest, NULL) / 1e9;
 }
 
-static void move_to(int cpu)
-{
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
-}
-
 static struct plan read_plan(int argc, char **argv)
 {
 	struct plan plan = { .seconds = 600, .cpu_seconds = 600, .busy = 0.0005 };
 
-	for (int option; (option = getopt(argc, argv, "s:c:b:i:m:rw")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "s:c:b:i:m:w")) != -1;) {
 		double value = optarg ? strtod(optarg, NULL) : 0;
 
 		switch (option) {
@@ -78,9 +69,6 @@ static struct plan read_plan(int argc, char **argv)
 			break;
 		case 'm':
 			plan.memory = (size_t)value << 20;
-			break;
-		case 'r':
-			plan.roams = true;
 			break;
 		case 'w':
 			plan.waits = true;
@@ -109,15 +97,12 @@ int main(int argc, char **argv)
 	start = now(CLOCK_MONOTONIC);
 	first_wait = plan.waits ? run_queue_wait() : 0;
 	first_cpu = plan.waits ? now(CLOCK_THREAD_CPUTIME_ID) : 0;
-	for (int turn = 0; !stopped && now(CLOCK_MONOTONIC) - start < plan.seconds &&
-			   now(CLOCK_THREAD_CPUTIME_ID) - first_cpu < plan.cpu_seconds;
-	     turn++) {
+	while (!stopped && now(CLOCK_MONOTONIC) - start < plan.seconds &&
+	       now(CLOCK_THREAD_CPUTIME_ID) - first_cpu < plan.cpu_seconds) {
 		for (double until = now(CLOCK_MONOTONIC) + plan.busy; now(CLOCK_MONOTONIC) < until;)
 			;
 		if (plan.idle > 0)
 			usleep((useconds_t)(plan.idle * 1e6));
-		if (plan.roams)
-			move_to(turn % 2);
 	}
 	printf("{\"cpu\": %.9f, \"wait\": %.9f, \"elapsed\": %.9f}\n",
 	       now(CLOCK_THREAD_CPUTIME_ID) - first_cpu, run_queue_wait() - first_wait,

@@ -1,0 +1,356 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Run-queue waits, and blame by occupancy. Each CPU keeps a ring of the cgroups that it ran. When a
+ * task gets the CPU, or is moved to another while it waits, its wait is split among the entries
+ * that overlap it, less the time in which its own group was throttled.
+ *
+ * A CPU's state is touched only under that CPU's run-queue lock, with interrupts off. The results
+ * go to one of two copies of the maps, while user space empties the other.
+ */
+#pragma once
+
+#include "bpf/cost.h"
+#include "bpf/sched.h"
+#include "bpf/sched_quota.bpf.h"
+
+#define RING_SIZE 1024
+#define SHARE_SLOTS 8
+#define TASK_SLOTS (1 << 16)
+/* A task's word is a tag over a time in nanoseconds, so that it is written in one piece. */
+#define TASK_TIME_BITS 42
+#define TASK_TIME_MASK ((1ULL << TASK_TIME_BITS) - 1)
+#define TASK_PID_BITS 6 /* of a pid's 22, those that its slot does not tell */
+#define CLOCK_SKEW_NS 1000000
+#define WAIT_GOES_ON (~0ULL)
+
+struct occupant {
+	__u64 cgroup; /* 0: idle */
+	__u64 since;
+};
+
+struct share {
+	__u64 cgroup;
+	__u64 ns;
+};
+
+/* The wait that is being split. */
+struct split {
+	__u64 victim, from, to;
+	__u64 self_ns, idle_ns, quota_ns;
+	__u32 copy;
+	__u32 throttle_count;
+	struct span throttles[QUOTA_SPANS];
+	struct share shares[SHARE_SLOTS]; /* gathers turns, which spares most map lookups */
+};
+
+struct sched_cpu {
+	__u64 epoch;
+	__u64 written; /* entries of the ring, ever */
+	struct split split;
+	struct occupant ring[RING_SIZE];
+	struct throttles_set throttles[QUOTA_SETS];
+};
+
+/*
+ * Leaving a run queue clears a task's last_queued and adds the wait so far to its run_delay. To see
+ * that, we must know run_delay from before.
+ */
+struct sched_task {
+	__u64 accounted; /* run_delay as far as we have split it */
+	__u64 carried;	 /* the present wait's time on other CPUs */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1); /* possible CPUs */
+	__type(key, __u32);
+	__type(value, struct sched_cpu);
+} sched_cpus SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, TASK_SLOTS);
+	__type(key, __u32);
+	__type(value, struct sched_task);
+} sched_tasks SEC(".maps");
+
+/* The switch program's, and the migration program's. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 2);
+	__type(key, __u32);
+	__type(value, struct run_cost);
+} sched_costs SEC(".maps");
+
+struct waits_map {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct sched_waits);
+} sched_waits_0 SEC(".maps"), sched_waits_1 SEC(".maps");
+
+struct pairs_map {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct sched_pair);
+	__type(value, __u64);
+} sched_pairs_0 SEC(".maps"), sched_pairs_1 SEC(".maps");
+
+volatile __u32 sched_copy = 0;
+/* 0 while the source is off. A new value voids all that was noted under the old one. */
+volatile __u32 sched_epoch = 0;
+struct sched_losses sched_lost = {};
+
+static __always_inline void *find_or_add(void *map, const void *key)
+{
+	static const struct sched_waits zeros;
+	void *value = bpf_map_lookup_elem(map, key);
+
+	if (value)
+		return value;
+	bpf_map_update_elem(map, key, &zeros, BPF_NOEXIST);
+	return bpf_map_lookup_elem(map, key);
+}
+
+/* The functions that are not static are verified once each, not once for each turn of a loop. */
+__noinline int sched_blame_pair(__u32 copy, __u64 victim, __u64 culprit, __u64 ns)
+{
+	struct sched_pair pair = { victim, culprit };
+	__u64 *sum = copy ? find_or_add(&sched_pairs_1, &pair) : find_or_add(&sched_pairs_0, &pair);
+
+	if (sum)
+		__sync_fetch_and_add(sum, ns);
+	else
+		__sync_fetch_and_add(&sched_lost.culprits, 1);
+	return 0;
+}
+
+__noinline int sched_settle_share(__u32 cpu_number, __u32 slot)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+	struct share *share;
+
+	if (!cpu)
+		return 0;
+	share = &cpu->split.shares[slot % SHARE_SLOTS];
+	if (share->ns)
+		sched_blame_pair(cpu->split.copy, cpu->split.victim, share->cgroup, share->ns);
+	share->ns = 0;
+	return 0;
+}
+
+/* Takes the turn of one occupant off the end of the wait. Returns 0 when there is no more to take.
+ */
+__noinline int sched_split_turn(__u32 cpu_number, __u32 age)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+	const struct occupant *occupant;
+	struct split *split;
+	__u64 from, ns;
+	__u32 slot;
+
+	if (!cpu || age >= cpu->written)
+		return 0;
+	split = &cpu->split;
+	occupant = &cpu->ring[(cpu->written - 1 - age) % RING_SIZE];
+	from = min_u64(max_u64(occupant->since, split->from), split->to);
+	ns = split->to - from;
+	for (__u32 i = 0; i < QUOTA_SPANS && i < split->throttle_count; i++)
+		ns -= min_u64(ns, overlap(from, split->to, &split->throttles[i]));
+	split->to = from;
+
+	slot = (occupant->cgroup * 0x9e3779b97f4a7c15ULL) >> 61;
+	if (occupant->cgroup == 0) {
+		split->idle_ns += ns;
+	} else if (occupant->cgroup == split->victim) {
+		split->self_ns += ns;
+	} else if (ns) {
+		struct share *share = &split->shares[slot % SHARE_SLOTS];
+
+		if (share->ns && share->cgroup != occupant->cgroup)
+			sched_settle_share(cpu_number, slot);
+		share->cgroup = occupant->cgroup;
+		share->ns += ns;
+	}
+	return split->to > split->from;
+}
+
+/* Splits the wait in cpu->split, and adds it to its cgroup. Unless whole_ns is WAIT_GOES_ON, the
+ * wait is over and was that long. */
+__noinline int sched_split_wait(__u32 cpu_number, __u64 total_ns, __u64 whole_ns)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+	__u64 bound = SCHED_FIRST_BOUND_NS, victim;
+	struct sched_waits *waits;
+	__u32 bucket = 0;
+
+	if (!cpu)
+		return 0;
+	victim = cpu->split.victim;
+	cpu->split.copy = sched_copy;
+	waits = cpu->split.copy ? find_or_add(&sched_waits_1, &victim)
+				: find_or_add(&sched_waits_0, &victim);
+	if (!waits) {
+		__sync_fetch_and_add(&sched_lost.waits, 1);
+		return 0;
+	}
+	cpu->split.self_ns = cpu->split.idle_ns = 0;
+	for (__u32 age = 0; age < RING_SIZE && sched_split_turn(cpu_number, age); age++)
+		;
+	for (__u32 slot = 0; slot < SHARE_SLOTS; slot++)
+		if (cpu->split.shares[slot].ns)
+			sched_settle_share(cpu_number, slot);
+
+	__sync_fetch_and_add(&waits->total_ns, total_ns);
+	if (cpu->split.self_ns)
+		__sync_fetch_and_add(&waits->self_ns, cpu->split.self_ns);
+	if (cpu->split.idle_ns)
+		__sync_fetch_and_add(&waits->idle_ns, cpu->split.idle_ns);
+	if (cpu->split.quota_ns)
+		__sync_fetch_and_add(&waits->quota_ns, cpu->split.quota_ns);
+	for (; bucket < SCHED_BOUNDS && whole_ns > bound; bound *= 10)
+		bucket++;
+	if (whole_ns != WAIT_GOES_ON)
+		__sync_fetch_and_add(&waits->counts[bucket], 1);
+	return 0;
+}
+
+/* Notes a throttle if it overlaps the wait. */
+__noinline int sched_take_throttle(__u32 cpu_number, __u64 from, __u64 to)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+	struct span span = { from, to };
+
+	if (!cpu || to <= cpu->split.from)
+		return 0;
+	cpu->split.throttles[cpu->split.throttle_count++ % QUOTA_SPANS] = span;
+	cpu->split.quota_ns += overlap(cpu->split.from, cpu->split.to, &span);
+	return 0;
+}
+
+static __always_inline struct sched_cpu *sched_cpu_state(__u32 cpu_number, __u32 epoch)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+
+	if (cpu && cpu->epoch != epoch) {
+		cpu->epoch = epoch;
+		cpu->written = 0;
+	}
+	return cpu;
+}
+
+/* Prepares cpu->split for a wait that ends now. */
+static __always_inline void sched_describe_wait(struct sched_cpu *cpu, __u32 cpu_number,
+						const struct task_struct___sched *task, __u64 from,
+						__u64 now)
+{
+	const struct throttles *known = NULL;
+
+	cpu->split.from = from;
+	cpu->split.to = now;
+	cpu->split.throttle_count = 0;
+	cpu->split.quota_ns = 0;
+	if (task->prio >= MAX_RT_PRIO)
+		known = update_throttles(cpu->throttles, &task->se, from, now);
+	if (!known)
+		return;
+	/* Where throttles may be missing, the occupants may be innocent: that part stays unknown.
+	 */
+	cpu->split.from = min_u64(max_u64(from, known->known_since), now);
+	for (__u32 i = 0; i < QUOTA_SPANS; i++)
+		sched_take_throttle(cpu_number, known->spans[i].from, known->spans[i].to);
+}
+
+/* Splits what the task has waited since we last saw it. It gets the CPU, or else leaves this queue.
+ */
+static __always_inline void sched_account(struct sched_cpu *cpu, __u32 cpu_number,
+					  const struct task_struct___sched *task, __u64 cgroup,
+					  __u64 now, bool arrives)
+{
+	/* Scattered, so that a process's threads on several CPUs do not share cache lines. */
+	__u32 slot = (task->pid * 40503U) % TASK_SLOTS;
+	struct sched_task *memory = bpf_map_lookup_elem(&sched_tasks, &slot);
+	__u64 tag = (cpu->epoch << TASK_PID_BITS | (__u32)task->pid / TASK_SLOTS) << TASK_TIME_BITS;
+	__u64 run_delay = task->sched_info.run_delay, queued = task->sched_info.last_queued;
+	__u64 here_ns = arrives && queued ? now - min_u64(now, queued) : 0, earlier_ns = 0;
+	__u64 accounted, carried;
+	bool is_new = task->sched_info.pcount == 0;
+
+	if (!memory)
+		return;
+	accounted = memory->accounted ^ tag;
+	carried = memory->carried ^ tag;
+	if (carried > TASK_TIME_MASK)
+		carried = 0;
+	/* A new task's slot may hold a dead one's word, unless a migration has filled it. */
+	if (is_new && !carried)
+		earlier_ns = run_delay;
+	else if (accounted <= TASK_TIME_MASK)
+		earlier_ns = (run_delay - accounted) & TASK_TIME_MASK;
+	else if (accounted >> (TASK_TIME_BITS + TASK_PID_BITS) == 0)
+		__sync_fetch_and_add(&sched_lost.tasks, 1);
+	/* A thread that calls exec takes its leader's pid, and so its word. */
+	if (earlier_ns + task->sched_info.last_arrival > now + CLOCK_SKEW_NS)
+		earlier_ns = 0;
+	memory->accounted = tag | ((run_delay + here_ns) & TASK_TIME_MASK);
+	memory->carried = arrives ? 0 : tag | ((carried + earlier_ns) & TASK_TIME_MASK);
+
+	here_ns = min_u64(here_ns + earlier_ns, now);
+	if (!here_ns && !(arrives && queued))
+		return;
+	cpu->split.victim = cgroup;
+	sched_describe_wait(cpu, cpu_number, task, now - here_ns, now);
+	sched_split_wait(cpu_number, here_ns, arrives ? carried + here_ns : WAIT_GOES_ON);
+}
+
+static __always_inline bool sched_is_supported(const struct task_struct___sched *task)
+{
+	return bpf_core_field_exists(task->sched_info) && bpf_core_field_exists(task->se.cfs_rq);
+}
+
+static __always_inline void sched_on_switch(const struct task_struct___sched *next,
+					    __u64 next_cgroup)
+{
+	__u32 epoch = sched_epoch, cpu_number, zero = 0;
+	struct run_cost *cost;
+	struct sched_cpu *cpu;
+	__u64 entered_ns, now;
+
+	if (!epoch || !sched_is_supported(next))
+		return;
+	cpu_number = bpf_get_smp_processor_id();
+	cost = bpf_map_lookup_elem(&sched_costs, &zero);
+	cpu = sched_cpu_state(cpu_number, epoch);
+	if (!cost || !cpu)
+		return;
+	entered_ns = cost_enter(cost);
+	now = next->se.cfs_rq->rq->clock;
+	if (next_cgroup)
+		sched_account(cpu, cpu_number, next, next_cgroup, now, true);
+	if (!cpu->written || cpu->ring[(cpu->written - 1) % RING_SIZE].cgroup != next_cgroup)
+		cpu->ring[cpu->written++ % RING_SIZE] = (struct occupant){ next_cgroup, now };
+	cost_leave(cost, entered_ns);
+}
+
+/* Only a task that was queued has waited, and only then is its old queue locked. */
+static __always_inline void sched_on_migration(const struct task_struct___sched *task)
+{
+	__u32 epoch = sched_epoch, cpu_number, one = 1;
+	struct run_cost *cost;
+	struct sched_cpu *cpu;
+	__u64 entered_ns;
+
+	if (!epoch || !sched_is_supported(task) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, on_rq) != TASK_ON_RQ_MIGRATING ||
+	    !bpf_core_field_exists(task->se.cfs_rq->rq->cpu))
+		return;
+	cpu_number = task->se.cfs_rq->rq->cpu;
+	cost = bpf_map_lookup_elem(&sched_costs, &one);
+	cpu = sched_cpu_state(cpu_number, epoch);
+	if (!cost || !cpu)
+		return;
+	entered_ns = cost_enter(cost);
+	sched_account(cpu, cpu_number, task, task_cgroup_id((const void *)task),
+		      task->se.cfs_rq->rq->clock, false);
+	cost_leave(cost, entered_ns);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#pragma once
+
+#include <linux/types.h>
+
+/* The histogram's bounds are the first, and each ten times the one before. */
+#define SCHED_FIRST_BOUND_NS 10000
+#define SCHED_BOUNDS 6
+
+/* A cgroup's waits. What the parts and its sched_pair entries leave of the total is unknown. */
+struct sched_waits {
+	__u64 total_ns;
+	__u64 self_ns;
+	__u64 idle_ns; /* the CPU was on its way out of idle */
+	__u64 quota_ns;
+	__u64 counts[SCHED_BOUNDS + 1];
+};
+
+/* Key to the nanoseconds that one cgroup waited while another ran. */
+struct sched_pair {
+	__u64 victim;
+	__u64 culprit;
+};
+
+struct sched_losses {
+	__u64 waits;	/* their cgroup found no room */
+	__u64 culprits; /* a pair found no room */
+	__u64 tasks;	/* a task's slot was taken, and with it any wait from before a migration */
+};

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The scheduler's structs, as in kernel.h. No kernel has all of the throttled_ fields. */
+#pragma once
+
+#include "bpf/kernel.h"
+
+#define TASK_ON_RQ_MIGRATING 2
+#define MAX_RT_PRIO 100
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct rq {
+	__u64 clock;
+	int cpu;
+};
+
+struct hrtimer {
+	__s64 _softexpires;
+};
+
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota;
+	struct hrtimer period_timer;
+};
+
+struct cgroup_subsys_state___sched {
+	__u64 serial_nr;
+};
+
+struct task_group {
+	struct cgroup_subsys_state___sched css;
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+	struct task_group *tg;
+	__u64 throttled_clock;
+	__u64 throttled_clock_self_time;
+	__u64 throttled_clock_pelt_time;
+	__u64 throttled_clock_task_time;
+};
+
+struct sched_entity {
+	struct sched_entity *parent;
+	struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+	unsigned long pcount;
+	unsigned long long run_delay;
+	unsigned long long last_arrival;
+	unsigned long long last_queued;
+};
+
+struct task_struct___sched {
+	int pid;
+	int on_rq; /* its size differs between kernels */
+	int prio;
+	struct sched_entity se;
+	struct sched_info sched_info;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* One program on the context switch, for every source that needs one. */
+#include "bpf/kernel.h"
+#include "bpf/sched.bpf.h"
+
+/* The parts that are loaded. The verifier drops the code of the others. */
+const volatile bool with_sched = false;
+
+SEC("tp_btf/sched_switch")
+int cgmeter_switch(__u64 *args)
+{
+	const struct task_struct *next = (const void *)args[2];
+	/* Idle time is nobody's. */
+	__u64 next_cgroup = next->pid ? task_cgroup_id(next) : 0;
+
+	if (with_sched)
+		sched_on_switch((const void *)next, next_cgroup);
+	return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int cgmeter_migrate(__u64 *args)
+{
+	sched_on_migration((const void *)args[0]);
+	return 0;
+}
+
+/* Run on each CPU to wait out its switches. It also tells whether the scheduler part can work. */
+SEC("raw_tp")
+int cgmeter_barrier(void *unused)
+{
+	return sched_is_supported(NULL);
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

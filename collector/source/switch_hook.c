@@ -1,0 +1,146 @@
+#include "source/switch_hook.h"
+
+#include <bpf/bpf.h>
+
+#include "base/bpf_load.h"
+
+#define DRAIN_BUFFER_SIZE (32 * 1024)
+
+DEFINE_CLEANUP(struct switch_bpf *, switch_bpf__destroy)
+
+/* Has a part that was loaded for a source which is about to start. */
+static struct switch_hook *waiting;
+
+static void prepare_sched(struct switch_bpf *skeleton, const struct config *config, bool wanted)
+{
+	struct bpf_map *sized[] = { skeleton->maps.sched_waits_0, skeleton->maps.sched_waits_1,
+				    skeleton->maps.sched_pairs_0, skeleton->maps.sched_pairs_1 };
+
+	skeleton->rodata->with_sched = wanted;
+	bpf_program__set_autoload(skeleton->progs.cgmeter_migrate, wanted);
+	if (!wanted) {
+		bpf_map__set_max_entries(skeleton->maps.sched_tasks, 1);
+		return;
+	}
+	bpf_map__set_max_entries(skeleton->maps.sched_cpus, libbpf_num_possible_cpus());
+	for (size_t i = 0; i < ARRAY_SIZE(sized); i++)
+		bpf_map__set_max_entries(sized[i], config->sched.map_entries);
+}
+
+static int load(struct switch_hook *hook, const struct config *config, unsigned int parts)
+{
+	_cleanup_(switch_bpf__destroyp) struct switch_bpf *skeleton = switch_bpf__open();
+	int err;
+
+	if (!skeleton)
+		return -errno;
+	prepare_sched(skeleton, config, parts & SWITCH_SCHED);
+	err = switch_bpf__load(skeleton);
+	if (err < 0)
+		return err;
+	hook->skeleton = TAKE_PTR(skeleton);
+	hook->loaded = parts;
+	return 0;
+}
+
+int switch_hook_get(const struct source_env *env, enum switch_part part, struct switch_hook **ret,
+		    struct error *error)
+{
+	static const char *const tracepoints[] = { "sched_switch", NULL };
+	/* The scheduler source comes last in the table, so only its part is ever loaded in advance.
+	 */
+	unsigned int parts =
+		part | (env->config->sched.enabled && !env->started_late ? SWITCH_SCHED : 0);
+	_cleanup_free_ struct switch_hook *hook = NULL;
+	int err;
+
+	if (waiting && (waiting->loaded & ~waiting->claimed & part)) {
+		waiting->claimed |= part;
+		*ret = TAKE_PTR(waiting);
+		return 0;
+	}
+	if (!cgroupfs_has_v2(env->cgroupfs))
+		return error_set(error, -ENODEV, "needs cgroup v2, alone or beside v1");
+	hook = calloc(1, sizeof(*hook));
+	err = hook ? bpf_load_prepare(tracepoints, error) : error_no_memory(error);
+	if (err < 0)
+		return err;
+	err = load(hook, env->config, parts);
+	if (err < 0 && parts != part)
+		err = load(hook, env->config, part);
+	if (err < 0)
+		return bpf_load_failed(err, "load the context switch program", error);
+	hook->claimed = part;
+	waiting = hook->loaded != part ? hook : NULL;
+	*ret = TAKE_PTR(hook);
+	return 0;
+}
+
+void switch_hook_put(struct switch_hook *hook, enum switch_part part)
+{
+	if (!hook)
+		return;
+	switch_hook_run(hook, part, false);
+	hook->claimed &= ~part;
+	if (hook->claimed)
+		return;
+	if (waiting == hook)
+		waiting = NULL;
+	switch_bpf__destroy(hook->skeleton);
+	free(hook);
+}
+
+int switch_hook_run(struct switch_hook *hook, enum switch_part part, bool runs)
+{
+	struct bpf_link **link = &hook->skeleton->links.cgmeter_switch;
+
+	if (runs && !*link) {
+		*link = bpf_program__attach(hook->skeleton->progs.cgmeter_switch);
+		if (!*link)
+			return -errno;
+	}
+	hook->running = runs ? hook->running | part : hook->running & ~part;
+	if (!hook->running)
+		bpf_link__destroy(TAKE_PTR(*link));
+	return 0;
+}
+
+int switch_hook_visit_cpus(const struct bpf_program *program)
+{
+	int result = 0;
+
+	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+		struct bpf_test_run_opts options = { .sz = sizeof(options),
+						     .flags = BPF_F_TEST_RUN_ON_CPU,
+						     .cpu = cpu };
+		int err = bpf_prog_test_run_opts(bpf_program__fd(program), &options);
+
+		/* ENXIO: that CPU is offline. */
+		if (err < 0 && err != -ENXIO)
+			result = err;
+	}
+	return result;
+}
+
+int switch_hook_drain(const struct bpf_map *map,
+		      void (*each)(void *context, const void *key, const void *value),
+		      void *context)
+{
+	_Alignas(uint64_t) char keys[DRAIN_BUFFER_SIZE], values[DRAIN_BUFFER_SIZE];
+	size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
+	__u32 position = 0;
+	int err = 0;
+
+	while (err == 0) {
+		__u32 count = DRAIN_BUFFER_SIZE / MAX(key_size, value_size);
+
+		/* ENOENT comes with the last entries. */
+		err = bpf_map_lookup_and_delete_batch(bpf_map__fd(map), &position, &position, keys,
+						      values, &count, NULL);
+		if (err < 0 && err != -ENOENT)
+			return err;
+		for (__u32 i = 0; i < count; i++)
+			each(context, keys + i * key_size, values + i * value_size);
+	}
+	return 0;
+}

@@ -1,0 +1,34 @@
+/*
+ * The program on the context switch. Sources that start together share one, which spares each
+ * switch a second call and a second walk to the task's cgroup. One that starts later gets its own.
+ */
+#pragma once
+
+#include "bpf/sched.h" /* the skeleton's globals have its types */
+
+#include <switch.skel.h>
+
+#include "source/source.h"
+
+enum switch_part {
+	SWITCH_SCHED = 1 << 0,
+};
+
+struct switch_hook {
+	struct switch_bpf *skeleton;
+	unsigned int loaded, claimed, running; /* enum switch_part */
+};
+
+/* Loads the program with that part, or finds it loaded. The part does nothing until it is run. */
+int switch_hook_get(const struct source_env *env, enum switch_part part, struct switch_hook **ret,
+		    struct error *error);
+void switch_hook_put(struct switch_hook *hook, enum switch_part part);
+/* The program is attached while any part runs. A part must also have its own off switch. */
+int switch_hook_run(struct switch_hook *hook, enum switch_part part, bool runs);
+/* Runs a raw_tp program on each online CPU, by an interrupt. No earlier switch is under way after
+ * it. */
+int switch_hook_visit_cpus(const struct bpf_program *program);
+/* Empties a hash map that no program uses now, and calls back with each entry. */
+int switch_hook_drain(const struct bpf_map *map,
+		      void (*each)(void *context, const void *key, const void *value),
+		      void *context);

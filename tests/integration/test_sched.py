@@ -1,0 +1,237 @@
+"""Run-queue waits and CPU blame, against what the kernel tells each workload about itself."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import IN_GUEST, workload
+from harness.cgroups import LAYOUT
+
+pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
+
+WAIT = "cgmeter_runqueue_wait_seconds"
+BLAME = "cgmeter_blame_seconds_total"
+# The one that the rest of the machine is least likely to prefer.
+CPU = max(os.sched_getaffinity(0))
+ONLY_SCHED = {"locks": {"enabled": False}, "counters": {"enabled": False},
+              "sched": {"cpu_budget": "off"}}
+
+
+@pytest.fixture
+def agent(start_agent):
+    return start_agent(ONLY_SCHED, wrapper=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+
+
+class Burner:
+    """A workload that is set up, and then runs between start() and stop()."""
+
+    def __init__(self, cgroup, *options, cpus=(CPU,)):
+        self.id = cgroup.path
+        self.process = cgroup.spawn(workload("burn"), "-w", *options, cpus=cpus)
+        assert self.process.stdout.readline() == "ready\n"
+
+    def start(self):
+        self.process.stdin.write("\n")
+        self.process.stdin.flush()
+
+    def result(self):
+        return json.loads(self.process.stdout.readline())
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.result()
+
+
+class Race:
+    """Runs the rivals for as long as the victims, and gives what grew for the victims' unit."""
+
+    def __init__(self, agent, victims, rivals=()):
+        self.id = victims[0].id
+        self.before = agent.fresh()
+        for burner in (*rivals, *victims):
+            burner.start()
+        results = [victim.result() for victim in victims]
+        self.rivals = [rival.stop() for rival in rivals]
+        self.true_wait = sum(result["wait"] for result in results)
+        self.cpu = sum(result["cpu"] for result in results)
+        self.after = agent.fresh()
+        self.wait = self.grown(WAIT + "_sum")
+
+    def grown(self, metric, **labels):
+        return (self.after.total(metric, id=self.id, **labels)
+                - self.before.total(metric, id=self.id, **labels))
+
+    def blame(self, **labels):
+        return self.grown(BLAME, resource="cpu", **labels)
+
+    @property
+    def our_wait(self):
+        """Less the turns of whatever else this machine runs, which the test cannot control."""
+        return self.wait - self.blame(cause="system") - self.strangers
+
+    @property
+    def strangers(self):
+        parent = self.id.rsplit("/", 1)[0]
+        named = self.after.select(BLAME, id=self.id, resource="cpu", cause="neighbour")
+        return sum(self.blame(cause="neighbour", culprit_id=sample.labels["culprit_id"])
+                   for sample in named if sample.labels["culprit_id"] != "other"
+                   and not sample.labels["culprit_id"].startswith(parent))
+
+
+def test_hogs_are_blamed_by_their_share_and_the_chatty_neighbour_is_not(cgroups, agent):
+    groups = [cgroups.container(["cpu"]) for _ in range(4)]
+    for group, weight in zip(groups, (1000, 3000, 1000, 1000)):
+        group.weigh(weight)
+    victim = Burner(groups[0], "-s", 3)
+    rivals = [Burner(groups[1]), Burner(groups[2]), Burner(groups[3], "-b", 20, "-i", 500)]
+    race = Race(agent, [victim], rivals)
+
+    assert race.wait == pytest.approx(race.true_wait, rel=0.03)
+    # The victim was ready all along, so it waited for every moment that another one ran.
+    misplaced = sum(abs(race.blame(cause="neighbour", culprit_id=rival.id) - truth["cpu"])
+                    for rival, truth in zip(rivals, race.rivals))
+    assert misplaced <= 0.05 * race.wait
+    assert race.rivals[0]["cpu"] > 2 * race.rivals[1]["cpu"] > 2 * race.rivals[2]["cpu"]
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
+def test_total_and_blame_hold_when_a_waiting_task_is_moved(cgroups, agent):
+    hogs = [Burner(cgroups.container(), cpus=[cpu]) for cpu in (0, 0, 1, 1)]
+    victim = Burner(cgroups.container(), "-s", 2, cpus=[0])
+    mover = cgroups.make("mover").spawn(workload("mover"), victim.process.pid)
+    race = Race(agent, [victim], hogs)
+    mover.terminate()
+
+    assert int(mover.stdout.read()) > 50
+    assert race.wait == pytest.approx(race.true_wait, rel=0.03)
+    assert race.blame(cause="unknown") <= 0.05 * race.wait
+
+
+@pytest.mark.parametrize("beside_a_hog, share", [(False, 0.9), (True, 0.7)])
+def test_a_tight_limit_is_quota(cgroups, agent, beside_a_hog, share):
+    limited = cgroups.container(["cpu"])
+    limited.weigh(1000)
+    victim = Burner(limited, "-s", 2)
+    hogs = [Burner(cgroups.container(["cpu"]))] if beside_a_hog else []
+    limited.limit_cpu(10_000)
+    race = Race(agent, [victim], hogs)
+
+    assert race.wait == pytest.approx(race.true_wait, rel=0.03)
+    assert race.blame(cause="quota") >= share * race.wait
+
+
+def test_the_pods_limit_is_quota_for_each_of_its_threads(cgroups, agent):
+    pod = cgroups.make("pod", ["cpu"])
+    pod.weigh(1000)
+    container = cgroups.make("pod/runc-app.scope", ["cpu"])
+    victims = [Burner(container, "-s", 2) for _ in range(3)]
+    pod.limit_cpu(10_000)
+    race = Race(agent, victims)
+
+    assert race.blame(cause="quota") >= 0.8 * race.wait
+
+
+def test_a_limit_that_is_not_reached_is_not_blamed(cgroups, agent):
+    limited = cgroups.container(["cpu"])
+    limited.limit_cpu(10_000)
+    limited.run(workload("burn"), "-c", 0.03, cpus=[CPU])
+    limited.limit_cpu(90_000)
+    hog = Burner(cgroups.container(["cpu"]))
+    race = Race(agent, [Burner(limited, "-s", 1)], [hog])
+
+    assert race.blame(cause="quota") <= 0.02 * race.wait
+    assert race.blame(culprit_id=hog.id) >= 0.9 * race.our_wait
+
+
+def test_a_units_own_threads_are_self_also_in_child_cgroups(cgroups, agent):
+    unit = cgroups.named("app", ["cpu"])
+    unit.weigh(10_000)
+    child = cgroups.make("runc-app.scope/child")
+    victims = [Burner(unit, "-s", 1.5), Burner(unit, "-s", 1.5), Burner(child, "-s", 1.5)]
+    race = Race(agent, victims)
+
+    assert race.wait == pytest.approx(race.true_wait, rel=0.03)
+    assert race.blame(cause="self") >= 0.9 * race.our_wait > 1
+
+
+def test_a_sleeper_on_an_idle_cpu_blames_no_neighbour(cgroups, agent):
+    elsewhere = [Burner(cgroups.container(), cpus=[CPU - 1])] if CPU else []
+    race = Race(agent, [Burner(cgroups.container(), "-s", 1, "-b", 10, "-i", 2000)], elsewhere)
+
+    assert race.grown(WAIT + "_count") >= 20
+    assert race.blame(cause="neighbour") == pytest.approx(race.strangers, abs=1e-9)
+
+
+def test_a_host_service_is_system(cgroups, agent):
+    service = Burner(cgroups.make("backup.service"))
+    race = Race(agent, [Burner(cgroups.container(), "-s", 1)], [service])
+
+    assert race.blame(cause="system") >= 0.95 * race.rivals[0]["cpu"] > 0.05
+
+
+def test_blame_adds_up_in_every_interval_and_stays_bounded(cgroups, prometheus, start_agent):
+    agent = start_agent({**ONLY_SCHED, "push": [prometheus.write_url]})
+    victim = cgroups.container()
+    victim.spawn(workload("burn"), cpus=[CPU])
+    for wave in range(3):
+        hogs = [cgroups.container() for _ in range(5)]
+        for hog in hogs:
+            hog.spawn(workload("burn"), cpus=[CPU])
+        ids = {hog.path for hog in hogs}
+        metrics = agent.wait(lambda m: len(ids & {s.labels.get("culprit_id") for s in m.select(
+            BLAME, id=victim.path)}) >= 2, f"wave {wave} to lead")
+        assert len(metrics.select(BLAME, id=victim.path, cause="neighbour")) <= 4
+        for hog in hogs:
+            hog.remove()
+    agent.stop()
+
+    def increases(selector):
+        grown = {}
+        for _, samples in prometheus.history(selector):
+            assert samples[0][1] == 0
+            for (_, earlier), (time, later) in zip(samples, samples[1:]):
+                # Only the leading zero of a culprit that returns is lower.
+                assert later >= earlier or later == 0
+                grown[time] = grown.get(time, 0) + (later and later - earlier)
+        return {time: amount for time, amount in grown.items() if amount > 0}
+
+    waits = increases(f'{WAIT}_sum{{id="{victim.path}"}}')
+    assert len(waits) >= 3
+    assert increases(f'{BLAME}{{id="{victim.path}"}}') == pytest.approx(waits, abs=1e-6)
+
+
+def test_a_culprit_that_has_exited_keeps_its_name(cgroups, agent):
+    victim, culprit = cgroups.container(), cgroups.container()
+    victim.spawn(workload("burn"), cpus=[CPU])
+    truth = culprit.run(workload("burn"), "-c", 0.1, cpus=[CPU])
+    culprit.remove()
+    agent.fresh()
+    metrics = agent.wait(lambda m: not m.select(id=culprit.path), "the culprit's series to end")
+
+    assert metrics.value(BLAME, id=victim.path, culprit_id=culprit.path) >= 0.8 * truth["cpu"]
+
+
+def test_full_maps_are_counted_and_named(cgroups, start_agent):
+    agent = start_agent({**ONLY_SCHED, "sched": {"map_entries": 1}})
+    for _ in range(3):
+        cgroups.container().spawn(workload("burn"), cpus=[CPU])
+
+    agent.wait(lambda m: m.total("cgmeter_agent_lost_total", source="sched", reason="map_full"))
+    assert "sched.map_entries" in agent.log
+
+
+def test_the_brake_pauses_a_storm_of_switches_and_comes_back(cgroups, start_agent):
+    budget = "2%" if IN_GUEST else "0.05%"
+    agent = start_agent({**ONLY_SCHED, "sched": {"cpu_budget": budget}})
+    storm = cgroups.container()
+    for _ in range(8):
+        storm.spawn(workload("burn"), "-b", 1, "-i", 1)
+    agent.wait(lambda m: m.value("cgmeter_agent_source_state", source="sched", state="paused"))
+    assert "sched.cpu_budget" in agent.log
+    storm.remove()
+    agent.reload(ONLY_SCHED)
+    agent.wait(lambda m: m.value("cgmeter_agent_source_up", source="sched"))
+
+    race = Race(agent, [Burner(cgroups.container(), "-s", 1)], [Burner(cgroups.container())])
+    assert race.wait == pytest.approx(race.true_wait, rel=0.03)
