@@ -126,6 +126,21 @@ struct filter_config {
 	struct string_list exclude;
 };
 
+enum kubernetes_use {
+	KUBERNETES_AUTO, /* in a pod, or if there is an api_url */
+	KUBERNETES_ON,
+	KUBERNETES_OFF,
+};
+
+struct kubernetes_config {
+	enum kubernetes_use enabled;
+	struct string_list pod_labels;
+	/* NULL: those of the pod that the agent runs in. */
+	char *api_url;
+	char *token_file;
+	char *ca_file;
+};
+
 struct config {
 	uint64_t interval_ns;
 	char *listen; /* HOST:PORT, [HOST]:PORT or :PORT; NULL for off */
@@ -139,6 +154,7 @@ struct config {
 	} paths;
 	struct filter_config cgroups;
 	struct filter_config namespaces;
+	struct kubernetes_config kubernetes;
 	struct {
 		struct string_list drop;
 	} metrics;

@@ -1,5 +1,6 @@
 /* Every key, with its type and default. Each has a line in docs/configuration.md. */
 #include "base/clock.h"
+#include "config/kubernetes.h"
 #include "config/push.h"
 #include "config/values.h"
 
@@ -56,6 +57,17 @@ static const struct key cgroups_keys[] = {
 static const struct key namespaces_keys[] = {
 	KEY(include, &text_list_type, "['*']"),
 	KEY(exclude, &text_list_type),
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct kubernetes_config
+static const struct key kubernetes_keys[] = {
+	KEY(enabled, &kubernetes_enabled_type, "auto"),
+	KEY(pod_labels, LIST(&kubernetes_pod_label_type, .max = CONFIG_POD_LABELS_MAX)),
+	KEY(api_url, &url_type),
+	KEY(token_file, &path_type),
+	KEY(ca_file, &path_type),
 	{ 0 },
 };
 #undef OWNER
@@ -205,6 +217,7 @@ static const struct key config_keys[] = {
 	KEY(paths, SECTION(paths_keys)),
 	KEY(cgroups, SECTION(cgroups_keys)),
 	KEY(namespaces, SECTION(namespaces_keys)),
+	KEY(kubernetes, SECTION(kubernetes_keys, .shorthand = "enabled", .check = kubernetes_check)),
 	KEY(metrics, SECTION(metrics_keys)),
 	KEY(usage, SECTION(usage_keys, .shorthand = "enabled")),
 	KEY(counters, SECTION(counters_keys, .shorthand = "enabled")),
