@@ -1,0 +1,11 @@
+/* Names from the files that container runtimes keep: containerd, CRI-O, Docker and podman. */
+#pragma once
+
+#include "model/unit.h"
+
+/*
+ * Fills what the identity lacks from the files of its container_id. The cgroup's path tells whose
+ * home a rootless container's files are in. Returns 0 if they were found, -EAGAIN if its runtime
+ * keeps files here but has none for it, and -ENOENT if there are none to wait for.
+ */
+int runtime_files_read(const char *root, const char *cgroup_path, struct identity *identity);
