@@ -97,10 +97,12 @@ static int start_discovery(struct agent *agent, struct error *error)
 	struct tagging_env tagging = {
 		.config = agent->config,
 		.agent_labels = agent->labels,
+		.cgroupfs = &agent->cgroupfs,
 		.units = &agent->units,
 		.tally = agent->tally,
 		.loop = agent->loop,
 		.status = &agent->status,
+		.await_api = agent->mode != AGENT_SERVE,
 		.unit_changed = on_unit_changed,
 		.context = agent,
 	};

@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "config/config.h"
+#include "model/cgroupfs.h"
 #include "model/status.h"
 
 extern const struct metric metric_container_info;
@@ -10,10 +11,12 @@ extern const struct metric metric_container_info;
 struct tagging_env {
 	const struct config *config;
 	struct labels *agent_labels; /* node, and the configuration's labels */
+	const struct cgroupfs *cgroupfs;
 	struct units *units;
 	struct tally *tally;
 	struct loop *loop;
 	struct status *status;
+	bool await_api; /* wait at the start to learn whether the Kubernetes API answers */
 	/* To be called when a unit's identity changes after tagging_add(). */
 	void (*unit_changed)(void *context, struct unit *unit);
 	void *context;

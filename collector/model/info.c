@@ -1,0 +1,29 @@
+#include "model/info.h"
+
+#include "base/hash.h"
+#include "model/account.h"
+
+void info_set(struct tally *tally, struct unit *unit, const struct metric *metric,
+	      const struct label *items, size_t count)
+{
+	struct series *series, added = { .metric = metric, .kind = SERIES_GAUGE, .total = 1 };
+
+	if (!unit->tagged || unit->folded)
+		return;
+	/* A sum, so that equal sets of labels are one series in any order. */
+	added.key = hash_u64(hash_seed(), (uintptr_t)metric);
+	for (size_t i = 0; i < count; i++)
+		if (items[i].value && items[i].value[0])
+			added.key +=
+				hash_text(hash_text(hash_seed(), items[i].name), items[i].value);
+	series = account_find(unit->account, added.key);
+	if (series) {
+		series->life = SERIES_LIVE;
+		return;
+	}
+	added.labels = labels_new(items, count);
+	if (!added.labels || !account_append(unit->account, &added)) {
+		labels_unref(added.labels);
+		tally->unrecorded++;
+	}
+}
