@@ -87,6 +87,8 @@ static int multiply(struct decimal number, uint64_t unit, uint64_t *ret)
 {
 	unsigned __int128 value = (unsigned __int128)number.digits * unit;
 
+	if (number.full && number.exponent > 0)
+		return -ERANGE;
 	for (; number.exponent > 0 && value && value <= UINT64_MAX; number.exponent--)
 		value *= 10;
 	for (; number.exponent < 0 && value; number.exponent++) {

@@ -8,7 +8,6 @@
  */
 #include "config/cadvisor.h"
 
-#include <ctype.h>
 #include <jansson.h>
 #include <stdio.h>
 
@@ -81,8 +80,10 @@ static int read_name(const struct place *place, const json_t *json, char **ret)
 {
 	const char *name = json_string_value(json);
 
-	if (!name || !*name || value_has_control(name))
-		return fail(place, "expected an event's name, as a string");
+	if (!name || !*name)
+		return fail(place, "expected an event's name, as a string that is not empty");
+	if (value_has_control(name))
+		return fail(place, "\"%s\" holds a control character", EXCERPT(name));
 	*ret = hoard_copy(&place->config->hoard, name);
 	return *ret ? 0 : error_no_memory(place->error);
 }
@@ -128,25 +129,16 @@ static int read_groups(const struct place *place, const json_t *json, struct gro
 /* An integer as Go reads it: unlike in parse_u64(), 010 is octal and there are no fractions. */
 static int parse_go_integer(const char *text, uint64_t *ret)
 {
-	const char *prefix = "", *digits = text;
-	char respelled[160];
+	char respelled[160], base = 'o';
 
-	if (text[0] == '0' && text[1]) {
-		bool lettered = isalpha((unsigned char)text[1]);
-
-		prefix = !lettered		 ? "0o"
-			 : strchr("xX", text[1]) ? "0x"
-			 : strchr("oO", text[1]) ? "0o"
-			 : strchr("bB", text[1]) ? "0b"
-						 : NULL;
-		digits += 1 + lettered;
-		digits += *digits == '_';
-	} else if (text[strspn(text, "0123456789_")]) {
-		return -EINVAL;
-	}
-	if (!prefix || strlen(text) + 2 >= sizeof(respelled))
-		return -EINVAL;
-	snprintf(respelled, sizeof(respelled), "%s%s", prefix, digits);
+	if (text[0] != '0' || !text[1])
+		return text[strspn(text, "0123456789_")] ? -EINVAL : parse_u64(text, ret);
+	text++;
+	if (strchr("xXoObB", *text))
+		base = *text++;
+	text += *text == '_';
+	if (snprintf(respelled, sizeof(respelled), "0%c%s", base, text) >= (int)sizeof(respelled))
+		return -ERANGE;
 	return parse_u64(respelled, ret);
 }
 
@@ -183,7 +175,9 @@ static int read_custom_event(const struct place *place, json_t *json, struct cus
 	if (r < 0)
 		return r;
 	if (members[1] && (!json_is_integer(members[1]) || number < 0 || number > UINT32_MAX))
-		return fail(&type, "expected a whole number from 0 to 4294967295, without quotes");
+		return fail(
+			&type,
+			"expected a whole number from 0 to 4294967295, with no quotes or point");
 	event->type = number;
 	return read_name(&name, members[0], &event->name)
 		       ?: read_config_words(&words, members[2], event);
@@ -239,26 +233,41 @@ static int read_section(const struct place *file, bool core, json_t *json)
 				  core ? &counters->custom_core : &counters->custom_uncore);
 }
 
+static int parse_json(const char *path, const struct buf *text, json_t **ret, struct error *error)
+{
+	size_t flags = JSON_DISABLE_EOF_CHECK, end;
+	json_error_t parsed;
+
+	if (!text->data[strspn(text->data, TREE_SPACES)])
+		return error_set(error, -EINVAL, "%s: the file is empty", path);
+	*ret = json_loadb(text->data, text->size, flags | JSON_REJECT_DUPLICATES, &parsed);
+	if (!*ret && json_error_code(&parsed) == json_error_duplicate_key) {
+		log_warning("%s:%d: %s; the last one counts", path, parsed.line, parsed.text);
+		*ret = json_loadb(text->data, text->size, flags, &parsed);
+	}
+	if (!*ret && json_error_code(&parsed) == json_error_null_character)
+		return error_set(error, -EINVAL, "%s:%d: a string holds a NUL character", path,
+				 parsed.line);
+	if (!*ret)
+		return error_set(error, -EINVAL, "%s:%d: not valid JSON: %s", path, parsed.line,
+				 EXCERPT(parsed.text));
+	end = parsed.position + strspn(text->data + parsed.position, TREE_SPACES);
+	if (end < text->size)
+		log_warning("%s:%u: ignoring what follows the first JSON value", path,
+			    input_line_at(text->data, end));
+	return 0;
+}
+
 int cadvisor_read(struct config *config, const char *path, struct error *error)
 {
 	struct place place = { .config = config, .error = error, .file = path };
 	_cleanup_(buf_done) struct buf text = { 0 };
 	json_t *sections[2] = { 0 };
 	json_auto_t *root = NULL;
-	json_error_t parsed;
-	size_t end;
-	int r = input_read(path, &text, error);
+	int r = input_read(path, &text, error) ?: parse_json(path, &text, &root, error);
 
 	if (r < 0)
 		return r;
-	root = json_loadb(text.data, text.size, JSON_DISABLE_EOF_CHECK, &parsed);
-	if (!root)
-		return error_set(error, -EINVAL, "%s:%d: not valid JSON: %s", path,
-				 MAX(parsed.line, 1), EXCERPT(parsed.text));
-	end = parsed.position + strspn(text.data + parsed.position, " \t\n");
-	if (end < text.size)
-		log_warning("%s:%u: ignoring what follows the first JSON value", path,
-			    input_line_at(text.data, end));
 	r = get_members(&place, root, (const char *[]){ "core", "uncore", NULL }, sections);
 	if (r >= 0)
 		r = read_section(&place, true, sections[0])

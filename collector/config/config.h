@@ -106,7 +106,7 @@ struct tls_config {
 struct push_config {
 	char *url; /* http or https; NULL only with PROTOCOL_OTLP */
 	enum push_protocol protocol;
-	uint64_t timeout_ns;
+	uint64_t timeout_ns; /* 0: not given; the sink takes an OTEL_* variable, or 10 s */
 	struct pair_list headers;
 	char *bearer_token_file;
 	struct {

@@ -186,7 +186,7 @@ static const struct key tls_keys[] = {
 static const struct key push_keys[] = {
 	KEY(url, &url_type),
 	KEY(protocol, &protocol_type),
-	KEY_NS(timeout, &timeout_type, "10s"),
+	KEY_NS(timeout, &timeout_type),
 	KEY(headers, &headers_type),
 	KEY(bearer_token_file, &path_type),
 	KEY(basic_auth, SECTION(basic_auth_keys, .check = push_check_basic_auth)),

@@ -19,23 +19,23 @@ static const char *skip_scheme(const char *url)
 	return strchr(url, ':') + strlen("://");
 }
 
+/* The text is never quoted: where a password is, in a URL that does not parse, is anyone's guess.
+ */
 static int read_url(struct reader *reader, const struct type *type, const char *text, void *value)
 {
 	_cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
 	const char *host = skip_scheme(text);
+	const char *hint = "; in a password, write / ? # @ as %2F %3F %23 %40";
 	CURLUcode code;
 
 	if (!url)
 		return error_no_memory(reader->error);
 	if (!host || !*host || *host == '/')
-		return reader_fail_expected(reader, type, text);
+		return reader_fail(reader, "expected %s", type->expected);
 	code = curl_url_set(url, CURLUPART_URL, text, 0);
 	if (code != CURLUE_OK)
-		return reader_fail(reader, "\"%s\" is not a valid URL: %s%s", EXCERPT(text),
-				   curl_url_strerror(code),
-				   strchr(text, '@')
-					   ? "; in a password, write / ? # @ as %2F %3F %23 %40"
-					   : "");
+		return reader_fail(reader, "this is not a valid URL: %s%s", curl_url_strerror(code),
+				   strchr(text, '@') ? hint : "");
 	return reader_store(reader, hoard_copy(&reader->config->hoard, text), value);
 }
 

@@ -12,6 +12,7 @@
 #include "base/buf.h"
 #include "base/text.h"
 #include "config/input.h"
+#include "config/syntax.h"
 #include "config/wording.h"
 
 #define MAX_DEPTH 32
@@ -69,54 +70,13 @@ static void builder_done(struct builder *builder)
 	yaml_parser_delete(&builder->parser);
 }
 
-static const char *find_line(const char *text, unsigned int line)
-{
-	for (; line > 1 && strchr(text, '\n'); line--)
-		text = strchr(text, '\n') + 1;
-	return text;
-}
-
-static const char *syntax_hint(const yaml_parser_t *parser, const char *line)
-{
-	size_t length = strcspn(line, "\n");
-
-	if (!parser->flow_level && memchr(line, '\t', strspn(line, " \t-")))
-		return "; YAML is indented with spaces, not tabs";
-	if (parser->context && strstr(parser->context, "alias"))
-		return "; put a value that starts with * in quotes";
-	if (memmem(line, length, "]:", 2))
-		return "; put an IPv6 address in quotes";
-	return "";
-}
-
-/* Never quotes the line, which may hold a secret. */
-static int fail_syntax(struct builder *builder)
-{
-	const yaml_parser_t *parser = &builder->parser;
-	unsigned int line = parser->problem_mark.line + 1, start = parser->context_mark.line + 1;
-	char context[128] = "";
-
-	if (parser->error == YAML_MEMORY_ERROR)
-		return error_no_memory(builder->error);
-	if (parser->error == YAML_READER_ERROR)
-		return fail(builder, input_line_at(builder->text, parser->problem_offset),
-			    "%s; save the file as UTF-8 text", parser->problem);
-	/* What lacks its end is noticed late, and the mistake is where it began. */
-	if (parser->context &&
-	    (strstr(parser->context, "simple key") || !*find_line(builder->text, line)))
-		line = start;
-	if (parser->context && start != line)
-		snprintf(context, sizeof(context), " %s from line %u", parser->context, start);
-	else if (parser->context)
-		snprintf(context, sizeof(context), " %s", parser->context);
-	return fail(builder, line, "not valid YAML: %s%s%s", parser->problem, context,
-		    syntax_hint(parser, find_line(builder->text, line)));
-}
-
 static int advance(struct builder *builder)
 {
 	yaml_event_delete(&builder->event);
-	return yaml_parser_parse(&builder->parser, &builder->event) ? 0 : fail_syntax(builder);
+	if (yaml_parser_parse(&builder->parser, &builder->event))
+		return 0;
+	syntax_explain(&builder->parser, builder->file, builder->text, builder->error);
+	return builder->parser.error == YAML_MEMORY_ERROR ? -ENOMEM : -EINVAL;
 }
 
 static int charge(struct builder *builder, unsigned int line, size_t weight, unsigned int height)
@@ -157,7 +117,11 @@ static int build_scalar(struct builder *builder, struct node *node)
 {
 	const char *text = (const char *)builder->event.data.scalar.value;
 	size_t length = builder->event.data.scalar.length;
+	const char *lookalike = syntax_lookalike(text);
 
+	if (lookalike && builder->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
+		return fail(builder, node->line, "%s; type a plain one, or put the text in quotes",
+			    lookalike);
 	if (strlen(text) != length)
 		return fail(builder, node->line, "a string holds a NUL character");
 	node->kind = is_null(&builder->event) ? NODE_NULL : NODE_TEXT;

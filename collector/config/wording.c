@@ -11,17 +11,14 @@
 
 const char *excerpt_of(struct excerpt *room, const char *text)
 {
-	const char *at = strrchr(text, '@'), *scheme = strstr(text, "://");
-	char safe[sizeof(room->text) + 1], *query;
+	const char *query = strchrnul(text, '?'), *at = strrchr(text, '@'), *start = text;
+	char safe[sizeof(room->text) + 1];
 
 	/* A password follows a colon. Names of systemd units, such as getty@tty1, have none. */
 	if (at && memchr(text, ':', at - text))
-		snprintf(safe, sizeof(safe), "***%s", at);
-	else
-		snprintf(safe, sizeof(safe), "%s", text);
-	query = strchr(safe, '?');
-	if (query && (scheme || strchr(safe, '=')))
-		query[1] = '\0';
+		start = MIN(at, query);
+	snprintf(safe, sizeof(safe), "%s%.*s%s", start == text ? "" : "***", (int)(query - start),
+		 start, *query ? "?..." : "");
 	text_printable(room->text, sizeof(room->text) - strlen("..."), safe);
 	if (strlen(room->text) < strlen(safe))
 		strcat(room->text, "...");
