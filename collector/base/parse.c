@@ -244,7 +244,7 @@ int parse_duration(const char *text, uint64_t *ret)
 static uint64_t size_unit(const char *name)
 {
 	static const char prefixes[] = "kmgtp";
-	const char *prefix = memchr(prefixes, to_lower(*name), strlen(prefixes));
+	const char *prefix = *name ? strchr(prefixes, to_lower(*name)) : NULL;
 	bool binary = prefix && to_lower(name[1]) == 'i';
 	uint64_t unit = 1;
 
