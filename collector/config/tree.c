@@ -18,6 +18,7 @@
 #define MAX_DEPTH 32
 /* Nodes and bytes of text. No file of the largest size comes to this without aliases. */
 #define MAX_WEIGHT (2 * INPUT_MAX_SIZE)
+#define MAX_TAG_DIRECTIVES 64
 #define MERGE_KEY "<<"
 #define STANDARD_TAG "tag:yaml.org,2002:"
 
@@ -339,14 +340,28 @@ static int build(struct builder *builder, struct node *ret)
 	return r < 0 ? r : advance(builder);
 }
 
+/* libyaml compares each directive with all before it, and gives no event meanwhile. */
+static int check_directives(struct builder *builder)
+{
+	unsigned int count = 0;
+
+	for (const char *at = builder->text; (at = strchr(at, '%')); at++)
+		if (text_after(at, "%TAG") && ++count > MAX_TAG_DIRECTIVES)
+			return fail(builder, input_line_at(builder->text, at - builder->text),
+				    "more than %d %%TAG directives", MAX_TAG_DIRECTIVES);
+	return 0;
+}
+
 int tree_parse(struct hoard **hoard, const char *file, const char *text, struct node *ret,
 	       struct error *error)
 {
 	_cleanup_(builder_done) struct builder builder = {
 		.hoard = hoard, .file = file, .text = text, .error = error
 	};
-	int r;
+	int r = check_directives(&builder);
 
+	if (r < 0)
+		return r;
 	if (!yaml_parser_initialize(&builder.parser))
 		return error_no_memory(error);
 	yaml_parser_set_encoding(&builder.parser, YAML_UTF8_ENCODING);

@@ -180,6 +180,16 @@ CONFIG_TEST(alias_explosion)
 	assert_refused(text.data, "aliases expand to more than 2 MiB");
 }
 
+CONFIG_TEST(directive_limit)
+{
+	_cleanup_(buf_done) struct buf text = { 0 };
+
+	for (int i = 0; i < 1000; i++)
+		buf_printf(&text, "%%TAG !t%d! prefix\n", i);
+	buf_add_text(&text, "---\n");
+	assert_refused(text.data, "c.yaml:65: more than 64 %TAG directives");
+}
+
 CONFIG_TEST(files_that_cannot_be_read)
 {
 	assert_flags_refused(FLAGS(.file = "gone.yaml"),
@@ -216,6 +226,7 @@ int main(void)
 		cmocka_unit_test(size_limit),
 		cmocka_unit_test(depth_limit),
 		cmocka_unit_test(alias_explosion),
+		cmocka_unit_test(directive_limit),
 		cmocka_unit_test(files_that_cannot_be_read),
 		cmocka_unit_test(a_pipe),
 	};
