@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Times the waits between lock:contention_begin and lock:contention_end.
+ *
+ * These programs run inside the kernel's locking code, at times with the lock held, so they must
+ * never take a lock or allocate. Hash, stack, ring buffer and storage maps do, and so does
+ * bpf_printk(). Only arrays are used: the tables are open-addressed, an entry is claimed with one
+ * compare-and-exchange, and every search gives up after a few probes and counts the loss.
+ */
+#include "bpf/locks_tables.h"
+
+/* Nothing spins for this long on a kernel that is still alive. */
+#define SPIN_MAX_NS 10000000000ULL
+
+static __always_inline bool is_spinning(__u32 flags)
+{
+	return (flags & (LOCK_SPIN | LOCK_MUTEX)) == LOCK_SPIN;
+}
+
+static __always_inline struct task_struct___locks *current_task(void)
+{
+	return (void *)bpf_get_current_task_btf();
+}
+
+/*
+ * An end can be missed, and the start that it leaves must not pass for a wait in progress. A
+ * waiting task runs no user code, and a spinning one does not leave its CPU either.
+ */
+static __always_inline __u64 sleeper_progress(void)
+{
+	return current_task()->utime;
+}
+
+static __always_inline __u64 spinner_progress(void)
+{
+	const struct task_struct___locks *task = current_task();
+
+	return task->utime + task->nvcsw + task->nivcsw;
+}
+
+static __noinline struct lock_sleeper *sleeper_find(__u32 tid)
+{
+	__u64 hash = mix(hash_start, tid);
+	__u32 home = probe_index(hash, 0);
+
+	/* The idle tasks share this id, and never sleep. */
+	if (tid == 0)
+		return NULL;
+	for (__u32 probe = 0; probe < PROBES; probe++) {
+		__u32 index = probe_index(hash, probe);
+		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
+
+		if (!slot || LOAD(slot->key) == LOCK_SLEEPER_KEY(home, tid))
+			return slot;
+		if (probe == 0 && !LOAD(slot->displaced))
+			break;
+	}
+	return NULL;
+}
+
+static __noinline struct lock_sleeper *sleeper_claim(__u32 tid)
+{
+	__u64 hash = mix(hash_start, tid);
+	__u32 home = probe_index(hash, 0);
+	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
+
+	for (__u32 probe = 0; home_slot && tid && probe < PROBES; probe++) {
+		__u32 index = probe_index(hash, probe);
+		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
+
+		if (!slot || LOAD(slot->key) ||
+		    __sync_val_compare_and_swap(&slot->key, 0, LOCK_SLEEPER_KEY(home, tid)))
+			continue;
+		if (index != home)
+			__sync_fetch_and_add(&home_slot->displaced, 1);
+		return slot;
+	}
+	return NULL;
+}
+
+/* Fails if user space has taken the slot for abandoned a moment ago. */
+static __always_inline bool sleeper_release(struct lock_sleeper *slot, __u32 tid)
+{
+	__u32 home = probe_index(mix(hash_start, tid), 0);
+	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
+	__u64 key = LOCK_SLEEPER_KEY(home, tid);
+
+	slot->wait.start_ns = 0;
+	if (__sync_val_compare_and_swap(&slot->key, key, 0) != key)
+		return false;
+	if (home_slot && home_slot != slot)
+		__sync_fetch_and_add(&home_slot->displaced, -1);
+	return true;
+}
+
+static __always_inline __u64 owner_word(__u64 lock, __u32 flags)
+{
+	if (flags & LOCK_MUTEX)
+		return BPF_CORE_READ((struct mutex___locks *)lock, owner.counter);
+	return BPF_CORE_READ((struct rw_semaphore___locks *)lock, owner.counter);
+}
+
+/* Only a mutex and a write-held rwsem say who holds them. Real-time kernels have other kinds. */
+static __always_inline __u64 owner_of(__u64 lock, __u32 flags)
+{
+	struct rw_semaphore___locks *rwsem = NULL;
+	struct mutex___locks *mutex = NULL;
+	__u64 owner;
+
+	if (!bpf_core_field_exists(mutex->owner) || !bpf_core_field_exists(rwsem->owner) ||
+	    !((flags & LOCK_MUTEX) || flags == LOCK_READ || flags == LOCK_WRITE))
+		return 0;
+	owner = owner_word(lock, flags);
+	return !(flags & LOCK_MUTEX) && (owner & RWSEM_READER_OWNED) ? 0 : owner;
+}
+
+static __always_inline __u64 holder_cgroup(__u64 owner)
+{
+	struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
+
+	return task ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
+}
+
+/* The waits that were skipped for a start without an end are lost with it. */
+static __always_inline void lose_stale(struct lock_cpu *cpu, const struct lock_wait *wait)
+{
+	lose(cpu, LOCK_LOSS_STALE, 1 + (__u64)wait->nested);
+}
+
+static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 lock, __u32 flags)
+{
+	struct lock_sleeper *slot = sleeper_find(tid);
+	__u64 owner = owner_of(lock, flags), progress = sleeper_progress();
+
+	/*
+	 * A mutex begins again each time that its waiter changes between spinning and sleeping. One
+	 * that spins again has slept, and so has marked the mutex.
+	 */
+	if (slot && (flags & LOCK_MUTEX) && slot->wait.lock == lock &&
+	    slot->wait.progress == progress &&
+	    (!(flags & LOCK_SPIN) || (owner & MUTEX_HAS_WAITERS))) {
+		if (!slot->wait.holder)
+			slot->wait.holder = holder_cgroup(owner);
+		return;
+	}
+	if (slot)
+		lose_stale(cpu, &slot->wait);
+	else
+		slot = sleeper_claim(tid);
+	if (!slot) {
+		if (flags != LOCK_MUTEX)
+			lose(cpu, LOCK_LOSS_STARTS, 1);
+		return;
+	}
+	slot->wait.lock = lock;
+	slot->wait.progress = progress;
+	slot->wait.holder = holder_cgroup(owner);
+	slot->wait.flags = flags & LOCK_MUTEX ? LOCK_MUTEX : flags;
+	slot->wait.nested = 0;
+	slot->wait.start_ns = bpf_ktime_get_ns();
+}
+
+/* The wait of this task, if any, that a spin is part of: on an inner lock, or in an interrupt. */
+static __always_inline struct lock_wait *outer_wait(struct lock_cpu *cpu, __u32 tid, __u64 lock,
+						    __u64 now_ns)
+{
+	struct lock_wait *spin = &cpu->spin;
+	struct lock_sleeper *slot;
+
+	if (spin->start_ns) {
+		/* Only a reader can wait for a lock that it already waits for. */
+		if (cpu->spin_tid == tid && spin->progress == spinner_progress() &&
+		    (spin->lock != lock || (spin->flags & LOCK_READ)) &&
+		    now_ns - spin->start_ns < SPIN_MAX_NS)
+			return spin;
+		lose_stale(cpu, spin);
+		spin->start_ns = 0;
+	}
+	slot = sleeper_find(tid);
+	if (!slot)
+		return NULL;
+	if (slot->wait.progress == sleeper_progress())
+		return &slot->wait;
+	lose_stale(cpu, &slot->wait);
+	sleeper_release(slot, tid);
+	return NULL;
+}
+
+static __always_inline void begin_spin(struct lock_cpu *cpu, __u32 tid, __u64 lock, __u32 flags)
+{
+	struct lock_wait *outer;
+	__u64 now_ns;
+
+	/* The kernel is going to skip this wait's end, and counts that as a recursion miss. */
+	if (LOAD(cpu->ending))
+		return;
+	now_ns = bpf_ktime_get_ns();
+	outer = outer_wait(cpu, tid, lock, now_ns);
+	if (outer) {
+		outer->nested++;
+		cpu->nested++;
+		return;
+	}
+	cpu->spin_tid = tid;
+	cpu->spin.lock = lock;
+	cpu->spin.progress = spinner_progress();
+	cpu->spin.flags = flags;
+	cpu->spin.nested = 0;
+	barrier();
+	cpu->spin.start_ns = now_ns;
+}
+
+/* An end carries no flags, so its address tells whether it ends the outermost wait. */
+static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 lock,
+				      struct lock_wait *ret)
+{
+	struct lock_sleeper *slot;
+	__u64 progress;
+
+	if (cpu->spin.start_ns && cpu->spin.lock == lock && cpu->spin_tid == tid) {
+		*ret = cpu->spin;
+		cpu->spin.start_ns = 0;
+		progress = spinner_progress();
+	} else {
+		slot = sleeper_find(tid);
+		if (!slot || slot->wait.lock != lock)
+			return false;
+		*ret = slot->wait;
+		if (!sleeper_release(slot, tid))
+			return false;
+		progress = sleeper_progress();
+	}
+	if (ret->progress == progress && ret->start_ns)
+		return true;
+	lose_stale(cpu, ret);
+	return false;
+}
+
+static __always_inline struct lock_cpu *this_cpu(void)
+{
+	__u32 index = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&lock_cpus, &index);
+}
+
+SEC("tp_btf/contention_begin")
+int lock_begin(__u64 *ctx)
+{
+	struct lock_cpu *cpu = this_cpu();
+	__u32 tid = bpf_get_current_pid_tgid(), flags = ctx[1];
+	__u64 entered_ns;
+
+	if (!cpu)
+		return 0;
+	entered_ns = cost_enter(&cpu->begin_cost);
+	if (is_spinning(flags))
+		begin_spin(cpu, tid, ctx[0], flags);
+	else
+		begin_sleep(cpu, tid, ctx[0], flags);
+	cost_leave(&cpu->begin_cost, entered_ns);
+	return 0;
+}
+
+/* A wait that a signal or a timeout ends has taken its time all the same. */
+SEC("tp_btf/contention_end")
+int lock_end(__u64 *ctx)
+{
+	struct lock_cpu *cpu = this_cpu();
+	struct sample sample = {};
+	__u64 entered_ns;
+
+	if (!cpu)
+		return 0;
+	LOAD(cpu->ending) = true;
+	entered_ns = cost_enter(&cpu->end_cost);
+	if (take_wait(cpu, bpf_get_current_pid_tgid(), ctx[0], &sample.wait)) {
+		__s64 wait_ns = bpf_ktime_get_ns() - sample.wait.start_ns;
+
+		/* This clock may step back by a little between CPUs. */
+		sample.wait_ns = wait_ns > 0 ? wait_ns : 1;
+		sample.cgroup = task_cgroup_id(bpf_get_current_task_btf());
+		sample.copy = LOAD(control.active);
+		add_total(cpu, &sample);
+		if (sample.weight_ns)
+			add_caller(ctx, cpu, &sample);
+	}
+	cost_leave(&cpu->end_cost, entered_ns);
+	LOAD(cpu->ending) = false;
+	return 0;
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

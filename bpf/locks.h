@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The maps of locks.bpf.c, which user space has mapped into its memory. */
+#pragma once
+
+#include "bpf/cost.h"
+
+#define LOCK_STACK_DEPTH 24
+#define LOCK_BUCKETS 5
+/* The histogram's first bound, and the factor from each bound to the next. */
+#define LOCK_FIRST_BOUND_NS 10000ULL
+#define LOCK_BOUND_FACTOR 20
+/* A sampled wait stands for a fractional number of waits, so callers count in these parts. */
+#define LOCK_COUNT_PARTS 256
+
+/* The tracepoint's flags. */
+enum lock_flag {
+	LOCK_SPIN = 1 << 0,
+	LOCK_READ = 1 << 1,
+	LOCK_WRITE = 1 << 2,
+	LOCK_RT = 1 << 3,
+	LOCK_PERCPU = 1 << 4,
+	LOCK_MUTEX = 1 << 5,
+};
+
+enum lock_name {
+	LOCK_UNNAMED,
+	LOCK_MMAP,
+	LOCK_SIGNALS,
+	LOCK_RUN_QUEUE,
+	LOCK_GLOBAL,
+};
+
+enum lock_loss {
+	LOCK_LOSS_STARTS,  /* no room to note a wait's start: the wait is lost */
+	LOCK_LOSS_TOTALS,  /* no room for its total: the wait is lost */
+	LOCK_LOSS_HOLDERS, /* no room for its holder, who is then unknown */
+	LOCK_LOSS_CALLERS, /* no room for its caller, which is then `other` */
+	LOCK_LOSS_STACK,   /* the kernel gave no stack: likewise */
+	LOCK_LOSS_STALE,   /* its end was never seen: the wait is lost */
+	LOCK_LOSSES,
+};
+
+/* A wait in progress. */
+struct lock_wait {
+	__u64 start_ns; /* 0: there is none */
+	__u64 lock;
+	__u64 progress; /* of the task: it cannot change while the wait lasts */
+	__u64 holder;	/* a cgroup id; 0 if unknown */
+	__u32 flags;
+	__u32 nested; /* waits that were taken to be part of this one */
+};
+
+/* A slot for the wait of a task that may sleep. */
+struct lock_sleeper {
+	__u64 key;	 /* LOCK_SLEEPER_KEY(); 0 if the slot is free */
+	__u64 displaced; /* how many waits belong in this slot and are in another */
+	struct lock_wait wait;
+};
+
+#define LOCK_SLEEPER_KEY(home, tid) ((__u64)(home) << 32 | (tid))
+#define LOCK_SLEEPER_HOME(key) ((__u32)((key) >> 32))
+
+struct lock_cpu {
+	struct lock_wait spin;
+	__u32 spin_tid;
+	__u32 ending; /* the end program is running, and would miss an interrupt's end */
+	struct run_cost begin_cost, end_cost;
+	__u64 nested;
+	__u64 lost[LOCK_LOSSES];
+} __attribute__((aligned(64)));
+
+/* The start of each entry of the two tables below. */
+struct lock_entry {
+	__u64 key; /* a hash of what the entry is about; 0 if it is free */
+	/* The list of used entries runs through the table: entry N names the Nth, plus one. */
+	__u32 listed;
+	__u32 flags;
+	__u64 cgroup;
+	__u64 wait_ns;
+	__u64 max_ns;
+};
+
+/* Every wait, by cgroup, type and holder. */
+struct lock_total {
+	struct lock_entry entry;
+	__u64 holder;
+	__s64 unsampled_ns; /* short waits that no caller accounts for yet */
+	__u64 counts[LOCK_BUCKETS];
+};
+
+/* Addresses are kept as offsets from lock_control.anchor. 0 is one that lies too far from it. */
+struct lock_site {
+	__u32 name;   /* enum lock_name */
+	__s32 global; /* the lock, with LOCK_GLOBAL */
+	__s32 frames[LOCK_STACK_DEPTH];
+};
+
+/* The long waits and a sample of the short, by cgroup, type, lock and stack. */
+struct lock_caller {
+	struct lock_entry entry;
+	__u64 count_parts;
+	struct lock_site site;
+};
+
+enum lock_table {
+	LOCK_TOTALS,
+	LOCK_CALLERS,
+	LOCK_TABLES,
+};
+
+/* A map's value holds an entry of each of two copies: the programs fill one, the other rests. */
+#define LOCK_COPIES 2
+
+struct lock_control {
+	__u64 anchor; /* an address in the kernel's text; 0: take no stacks */
+	__s32 globals_from, globals_to;
+	__u32 active; /* the copy to fill */
+	__u32 used[LOCK_TABLES][LOCK_COPIES];
+};

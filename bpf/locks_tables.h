@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The lock programs' maps, and how a wait that has ended is added to them.
+ *
+ * Totals are exact. A stack costs more than all the rest, so it is taken for long waits and for a
+ * sample of the short ones, each of which then stands for a fixed amount of waiting.
+ */
+#pragma once
+
+#include "bpf/locks_kernel.h"
+
+#include "bpf/locks.h"
+
+#define PROBES 16
+/* A wait is long from this share of its total since the last drain on, or from this duration. */
+#define LONG_WAIT_SHARE 128
+#define LONG_WAIT_NS 10000000
+
+/* The loader sets the number of entries. */
+#define MAPPED_ARRAY(name, value_type)                  \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_ARRAY);       \
+		__uint(map_flags, BPF_F_MMAPABLE);      \
+		__uint(max_entries, 1);                 \
+		__uint(key_size, sizeof(__u32));        \
+		__uint(value_size, sizeof(value_type)); \
+	} name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
+
+MAPPED_ARRAY(lock_cpus, struct lock_cpu);
+MAPPED_ARRAY(lock_sleepers, struct lock_sleeper);
+MAPPED_ARRAY(lock_totals, struct lock_total[LOCK_COPIES]);
+MAPPED_ARRAY(lock_callers, struct lock_caller[LOCK_COPIES]);
+
+const volatile __u32 map_entries = 1;
+const volatile __u64 hash_start = 1;
+
+struct lock_control control;
+
+#define LOAD(place) (*(volatile typeof(place) *)&(place))
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 32);
+}
+
+static __always_inline __u32 probe_index(__u64 hash, __u32 probe)
+{
+	return (mix(hash, probe) >> 32) * map_entries >> 32;
+}
+
+static __always_inline void lose(struct lock_cpu *cpu, enum lock_loss loss, __u64 count)
+{
+	__sync_fetch_and_add(&cpu->lost[loss], count);
+}
+
+/* The tables of totals and callers. */
+
+static __always_inline struct lock_entry *entry_at(enum lock_table table, __u32 copy, __u32 index)
+{
+	void *copies = table == LOCK_TOTALS ? bpf_map_lookup_elem(&lock_totals, &index)
+					    : bpf_map_lookup_elem(&lock_callers, &index);
+	__u64 size = table == LOCK_TOTALS ? sizeof(struct lock_total) : sizeof(struct lock_caller);
+
+	return copies ? copies + (copy & 1) * size : NULL;
+}
+
+struct place {
+	__u32 copy;
+	__u32 index;
+	bool claimed; /* the caller describes the new entry and then lists it */
+};
+
+static __always_inline void *entry_get(enum lock_table table, __u64 key, bool may_claim,
+				       struct place *place)
+{
+	key |= 1;
+	for (__u32 probe = 0; probe < PROBES; probe++) {
+		struct lock_entry *entry;
+		__u64 found;
+
+		place->index = probe_index(key, probe);
+		entry = entry_at(table, place->copy, place->index);
+		if (!entry)
+			return NULL;
+		found = LOAD(entry->key);
+		if (!found && !may_claim)
+			return NULL;
+		if (!found)
+			found = __sync_val_compare_and_swap(&entry->key, 0, key);
+		place->claimed = !found;
+		if (!found || found == key)
+			return entry;
+	}
+	return NULL;
+}
+
+static __always_inline void entry_list(enum lock_table table, const struct place *place)
+{
+	__u32 position = __sync_fetch_and_add(&control.used[table][place->copy & 1], 1);
+	struct lock_entry *link = entry_at(table, place->copy, position);
+
+	/* An exchange, as it is a barrier too: whoever sees the link sees the description. */
+	if (link)
+		__sync_lock_test_and_set(&link->listed, place->index + 1);
+}
+
+static __always_inline void entry_add(struct lock_entry *entry, __u64 weight_ns, __u64 wait_ns)
+{
+	__u64 max_ns = LOAD(entry->max_ns);
+
+	__sync_fetch_and_add(&entry->wait_ns, weight_ns);
+	for (int attempt = 0; attempt < 3 && wait_ns > max_ns; attempt++) {
+		__u64 found = __sync_val_compare_and_swap(&entry->max_ns, max_ns, wait_ns);
+
+		max_ns = found == max_ns ? wait_ns : found;
+	}
+}
+
+/* Callers. */
+
+static __always_inline __s32 anchored(__u64 address, __u64 anchor)
+{
+	__s64 offset = address - anchor;
+
+	return offset == (__s32)offset ? offset : 0;
+}
+
+/* Every run queue points to itself, which tells its lock from others without any symbol. */
+static __always_inline bool is_run_queue_lock(__u64 lock)
+{
+	struct rq___locks *rq = NULL;
+
+	if (!bpf_core_field_exists(rq->__lock) || !bpf_core_field_exists(rq->cfs.rq))
+		return false;
+	rq = (void *)(lock - bpf_core_field_offset(rq->__lock));
+	return BPF_CORE_READ(rq, cfs.rq) == rq;
+}
+
+static __always_inline enum lock_name name_of(const struct lock_wait *wait, __s32 offset)
+{
+	struct task_struct___locks *task = (void *)bpf_get_current_task();
+
+	if (wait->lock ==
+	    (__u64)BPF_CORE_READ(task, mm) + bpf_core_field_offset(task->mm->mmap_lock))
+		return LOCK_MMAP;
+	if (wait->lock ==
+	    (__u64)BPF_CORE_READ(task, sighand) + bpf_core_field_offset(task->sighand->siglock))
+		return LOCK_SIGNALS;
+	if (wait->flags == LOCK_SPIN && is_run_queue_lock(wait->lock))
+		return LOCK_RUN_QUEUE;
+	if (offset && offset >= control.globals_from && offset < control.globals_to)
+		return LOCK_GLOBAL;
+	return LOCK_UNNAMED;
+}
+
+/* A wait that has ended. */
+struct sample {
+	struct lock_wait wait;
+	__u64 cgroup;
+	__u64 wait_ns;
+	__u64 weight_ns; /* how much waiting its caller stands for; 0 if it was not sampled */
+	__u32 copy;
+};
+
+static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct sample *sample)
+{
+	__u64 stack[LOCK_STACK_DEPTH], anchor = LOAD(control.anchor), key;
+	__s32 global = anchored(sample->wait.lock, anchor);
+	enum lock_name name = name_of(&sample->wait, global);
+	struct place place = { .copy = sample->copy };
+	struct lock_caller *caller;
+
+	if (bpf_get_stack(ctx, stack, sizeof(stack), 0) <= 0) {
+		lose(cpu, LOCK_LOSS_STACK, 1);
+		return;
+	}
+	key = mix(mix(hash_start, sample->cgroup), (__u64)name << 32 | sample->wait.flags);
+	if (name == LOCK_GLOBAL)
+		key = mix(key, global);
+	for (int i = 0; i < LOCK_STACK_DEPTH; i++)
+		key = mix(key, stack[i]);
+	caller = entry_get(LOCK_CALLERS, key, true, &place);
+	if (!caller) {
+		lose(cpu, LOCK_LOSS_CALLERS, 1);
+		return;
+	}
+	if (place.claimed) {
+		caller->entry.cgroup = sample->cgroup;
+		caller->entry.flags = sample->wait.flags;
+		caller->site.name = name;
+		caller->site.global = global;
+		/* Without a branch, or the verifier would try every mix of near and far frames. */
+		for (int i = 0; i < LOCK_STACK_DEPTH; i++) {
+			__u64 offset = stack[i] - anchor, far = (offset + (1ULL << 31)) >> 32;
+			__u64 mask = (__s64)(far - 1) >> 63;
+
+			barrier_var(mask);
+			caller->site.frames[i] = offset & mask;
+		}
+		entry_list(LOCK_CALLERS, &place);
+	}
+	__sync_fetch_and_add(&caller->count_parts,
+			     sample->weight_ns * LOCK_COUNT_PARTS / sample->wait_ns);
+	entry_add(&caller->entry, sample->weight_ns, sample->wait_ns);
+}
+
+/* Totals. */
+
+static __noinline struct lock_total *total_get(const struct sample *sample, __u64 holder)
+{
+	__u64 key = mix(mix(mix(hash_start, sample->cgroup), sample->wait.flags), holder);
+	struct place place = { .copy = sample->copy };
+	/* Half of the table is kept for the entries without which a wait would be lost. */
+	bool may_claim =
+		!holder || LOAD(control.used[LOCK_TOTALS][place.copy & 1]) < map_entries / 2;
+	struct lock_total *total = entry_get(LOCK_TOTALS, key, may_claim, &place);
+
+	if (total && place.claimed) {
+		total->entry.cgroup = sample->cgroup;
+		total->entry.flags = sample->wait.flags;
+		total->holder = holder;
+		entry_list(LOCK_TOTALS, &place);
+	}
+	return total;
+}
+
+/*
+ * A long wait stands for itself. Short ones pile up, and the one that makes the pile long stands
+ * for it: each is picked in proportion to its length, and the weights never exceed the total.
+ */
+static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns)
+{
+	__u64 long_ns = LOAD(total->entry.wait_ns) / LONG_WAIT_SHARE;
+	__s64 pile_ns;
+
+	if (long_ns > LONG_WAIT_NS)
+		long_ns = LONG_WAIT_NS;
+	if (wait_ns >= long_ns)
+		return wait_ns;
+	pile_ns = __sync_add_and_fetch(&total->unsampled_ns, wait_ns);
+	if (pile_ns < (__s64)long_ns || __sync_val_compare_and_swap(&total->unsampled_ns, pile_ns,
+								    pile_ns - long_ns) != pile_ns)
+		return 0;
+	return long_ns;
+}
+
+static __noinline void add_total(struct lock_cpu *cpu, struct sample *sample)
+{
+	struct lock_total *total = total_get(sample, sample->wait.holder);
+	__u64 bound_ns = LOCK_FIRST_BOUND_NS;
+	__u32 bucket = 0;
+
+	if (!total && sample->wait.holder) {
+		total = total_get(sample, 0);
+		if (total)
+			lose(cpu, LOCK_LOSS_HOLDERS, 1);
+	}
+	if (!total) {
+		lose(cpu, LOCK_LOSS_TOTALS, 1);
+		return;
+	}
+	for (; bucket < LOCK_BUCKETS - 1 && sample->wait_ns > bound_ns; bucket++)
+		bound_ns *= LOCK_BOUND_FACTOR;
+	__sync_fetch_and_add(&total->counts[bucket], 1);
+	entry_add(&total->entry, sample->wait_ns, sample->wait_ns);
+	if (LOAD(control.anchor))
+		sample->weight_ns = weigh(total, sample->wait_ns);
+}

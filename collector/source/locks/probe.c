@@ -1,0 +1,336 @@
+/*
+ * The programs fill one copy of each table while the other rests. A drain takes values out with
+ * atomic exchanges, so it may run beside the programs. Keys are only cleared in the copy that has
+ * rested, just before it is filled again, and after a last drain for programs that were still on
+ * their way when it went to rest. So no addition is lost, and the entries of cgroups that are gone
+ * last for two drains.
+ */
+#include "source/locks/probe.h"
+
+#include <bpf/bpf.h>
+#include <locks.skel.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/bpf_load.h"
+#include "base/clock.h"
+#include "base/hash.h"
+
+/* No program runs for this long, even on a virtual CPU that its host has put aside. */
+#define REST_NS (200 * NS_PER_MS)
+/* The kernel itself calls a task hung after this long. */
+#define ABANDONED_AFTER_NS (120 * NS_PER_SECOND)
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define DRAIN(place) __atomic_exchange_n(&(place), 0, __ATOMIC_ACQ_REL)
+#define REPLACE(place, old, new) __sync_bool_compare_and_swap(&(place), old, new)
+
+struct mapping {
+	void *data;
+	size_t size;
+};
+
+struct lock_probe {
+	struct locks_bpf *bpf;
+	struct lock_control *control;
+	struct mapping cpus, sleepers, tables[LOCK_TABLES];
+	uint32_t cpu_count, entries;
+	uint64_t flipped_at_ns;
+	uint64_t abandoned;
+};
+
+DEFINE_CLEANUP(struct lock_probe *, lock_probe_free)
+
+static const size_t entry_sizes[LOCK_TABLES] = {
+	[LOCK_TOTALS] = sizeof(struct lock_total),
+	[LOCK_CALLERS] = sizeof(struct lock_caller),
+};
+
+static int map_in(const struct bpf_map *map, struct mapping *ret)
+{
+	size_t size = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (data == MAP_FAILED)
+		return -errno;
+	*ret = (struct mapping){ data, size };
+	return 0;
+}
+
+static void map_out(const struct mapping *mapping)
+{
+	if (mapping->data)
+		munmap(mapping->data, mapping->size);
+}
+
+static int load(struct lock_probe *probe)
+{
+	struct locks_bpf *bpf = locks_bpf__open();
+
+	if (!bpf)
+		return -errno;
+	probe->bpf = bpf;
+	bpf->rodata->map_entries = probe->entries;
+	bpf->rodata->hash_start = hash_seed();
+	return bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count) ?:
+	       bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries) ?:
+	       bpf_map__set_max_entries(bpf->maps.lock_totals, probe->entries) ?:
+	       bpf_map__set_max_entries(bpf->maps.lock_callers, probe->entries) ?:
+	       locks_bpf__load(bpf) ?:
+	       map_in(bpf->maps.lock_cpus, &probe->cpus) ?:
+	       map_in(bpf->maps.lock_sleepers, &probe->sleepers) ?:
+	       map_in(bpf->maps.lock_totals, &probe->tables[LOCK_TOTALS]) ?:
+	       map_in(bpf->maps.lock_callers, &probe->tables[LOCK_CALLERS]);
+}
+
+static int explain_load_failure(int err, uint32_t entries, struct error *error)
+{
+	size_t entry_size = sizeof(struct lock_sleeper) +
+			    LOCK_COPIES * (entry_sizes[LOCK_TOTALS] + entry_sizes[LOCK_CALLERS]);
+	char step[128];
+
+	if (err != -ENOMEM && err != -E2BIG)
+		return bpf_load_failed(err, "load the lock programs", error);
+	snprintf(step, sizeof(step), "get the %zu MiB that locks.map_entries %u takes",
+		 howmany(entry_size * entries, 1 << 20), entries);
+	return bpf_load_failed(err, step, error);
+}
+
+int lock_probe_new(uint32_t map_entries, struct lock_probe **ret, struct error *error)
+{
+	static const char *const tracepoints[] = { "contention_begin", "contention_end", NULL };
+	_cleanup_(lock_probe_freep) struct lock_probe *probe = NULL;
+	int cpu_count, err = bpf_load_prepare(tracepoints, error);
+
+	if (err == -EOPNOTSUPP)
+		return error_set(error, err,
+				 "this kernel lacks the tracepoints lock:contention_begin and "
+				 "lock:contention_end; use Linux 5.19 or later");
+	if (err < 0)
+		return err;
+	cpu_count = libbpf_num_possible_cpus();
+	if (cpu_count < 0)
+		return bpf_load_failed(cpu_count, "count the CPUs", error);
+	probe = calloc(1, sizeof(*probe));
+	if (!probe)
+		return error_no_memory(error);
+	probe->cpu_count = cpu_count;
+	probe->entries = map_entries;
+	err = load(probe);
+	if (err < 0)
+		return explain_load_failure(err, map_entries, error);
+	probe->control = &probe->bpf->bss->control;
+	*ret = TAKE_PTR(probe);
+	return 0;
+}
+
+void lock_probe_free(struct lock_probe *probe)
+{
+	if (!probe)
+		return;
+	map_out(&probe->cpus);
+	map_out(&probe->sleepers);
+	for (int table = 0; table < LOCK_TABLES; table++)
+		map_out(&probe->tables[table]);
+	locks_bpf__destroy(probe->bpf);
+	free(probe);
+}
+
+/* The end program is attached first and detached last, so that no start goes without its end. */
+int lock_probe_attach(struct lock_probe *probe)
+{
+	struct locks_bpf *bpf = probe->bpf;
+	struct lock_cpu *cpus = probe->cpus.data;
+	int err;
+
+	memset(probe->sleepers.data, 0, probe->sleepers.size);
+	for (uint32_t i = 0; i < probe->cpu_count; i++)
+		cpus[i].spin.start_ns = 0;
+	bpf->links.lock_end = bpf_program__attach(bpf->progs.lock_end);
+	if (bpf->links.lock_end)
+		bpf->links.lock_begin = bpf_program__attach(bpf->progs.lock_begin);
+	if (bpf->links.lock_begin)
+		return 0;
+	err = -errno;
+	lock_probe_detach(probe);
+	return err;
+}
+
+void lock_probe_detach(struct lock_probe *probe)
+{
+	bpf_link__destroy(TAKE_PTR(probe->bpf->links.lock_begin));
+	bpf_link__destroy(TAKE_PTR(probe->bpf->links.lock_end));
+}
+
+void lock_probe_set_anchor(struct lock_probe *probe, uint64_t anchor, int32_t globals_from,
+			   int32_t globals_to)
+{
+	STORE(probe->control->globals_from, globals_from);
+	STORE(probe->control->globals_to, globals_to);
+	STORE(probe->control->anchor, anchor);
+}
+
+static struct lock_entry *entry_at(const struct lock_probe *probe, enum lock_table table,
+				   uint32_t copy, size_t index)
+{
+	return (void *)((char *)probe->tables[table].data +
+			(index * LOCK_COPIES + copy) * entry_sizes[table]);
+}
+
+/* NULL while the program that claimed the entry is still describing it. */
+static struct lock_entry *listed_entry(const struct lock_probe *probe, enum lock_table table,
+				       uint32_t copy, uint32_t position)
+{
+	uint32_t listed = LOAD(entry_at(probe, table, copy, position)->listed);
+
+	return listed ? entry_at(probe, table, copy, listed - 1) : NULL;
+}
+
+static struct lock_entry take_entry(struct lock_entry *entry)
+{
+	return (struct lock_entry){
+		.flags = entry->flags,
+		.cgroup = entry->cgroup,
+		.wait_ns = DRAIN(entry->wait_ns),
+		.max_ns = DRAIN(entry->max_ns),
+	};
+}
+
+static void drain_total(struct lock_total *total, const struct lock_reader *reader)
+{
+	struct lock_total taken = { .entry = take_entry(&total->entry), .holder = total->holder };
+	uint64_t count = 0;
+
+	STORE(total->unsampled_ns, 0);
+	for (int i = 0; i < LOCK_BUCKETS; i++)
+		count += taken.counts[i] = DRAIN(total->counts[i]);
+	if (count > 0 || taken.entry.wait_ns > 0)
+		reader->total(reader->context, &taken);
+}
+
+static void drain_caller(struct lock_caller *caller, const struct lock_reader *reader)
+{
+	struct lock_caller taken = {
+		.entry = take_entry(&caller->entry),
+		.count_parts = DRAIN(caller->count_parts),
+	};
+
+	if (taken.entry.wait_ns == 0)
+		return;
+	taken.site = caller->site;
+	reader->caller(reader->context, &taken);
+}
+
+/* Sets how far each table's list went. Returns whether every entry up to there was complete. */
+static bool drain_copy(struct lock_probe *probe, uint32_t copy, const struct lock_reader *reader,
+		       uint32_t *used)
+{
+	bool complete = true;
+
+	/* Callers first, so that the total of each is among those that are read. */
+	used[LOCK_CALLERS] = MIN(LOAD(probe->control->used[LOCK_CALLERS][copy]), probe->entries);
+	used[LOCK_TOTALS] = MIN(LOAD(probe->control->used[LOCK_TOTALS][copy]), probe->entries);
+	if (used[LOCK_TOTALS] > 0)
+		reader->prepare(reader->context);
+	for (int table = 0; table < LOCK_TABLES; table++) {
+		for (uint32_t position = 0; position < used[table]; position++) {
+			void *entry = listed_entry(probe, table, copy, position);
+
+			if (!entry)
+				complete = false;
+			else if (table == LOCK_TOTALS)
+				drain_total(entry, reader);
+			else
+				drain_caller(entry, reader);
+		}
+	}
+	return complete;
+}
+
+/* Fails if a late program has added an entry since the drain. */
+static bool clear_table(struct lock_probe *probe, enum lock_table table, uint32_t copy,
+			uint32_t used)
+{
+	if (!REPLACE(probe->control->used[table][copy], used, 0))
+		return false;
+	for (uint32_t position = 0; position < used; position++) {
+		struct lock_entry *entry = listed_entry(probe, table, copy, position);
+
+		STORE(entry_at(probe, table, copy, position)->listed, 0);
+		if (entry)
+			STORE(entry->key, 0);
+	}
+	return true;
+}
+
+void lock_probe_drain(struct lock_probe *probe, const struct lock_reader *reader)
+{
+	uint32_t filled = probe->control->active, rested = !filled, used[LOCK_TABLES];
+	bool has_rested = clock_monotonic_ns() - probe->flipped_at_ns >= REST_NS;
+
+	if (drain_copy(probe, rested, reader, used) && has_rested &&
+	    clear_table(probe, LOCK_TOTALS, rested, used[LOCK_TOTALS]) &&
+	    clear_table(probe, LOCK_CALLERS, rested, used[LOCK_CALLERS])) {
+		STORE(probe->control->active, rested);
+		probe->flipped_at_ns = clock_monotonic_ns();
+	}
+	drain_copy(probe, filled, reader, used);
+}
+
+bool lock_probe_is_filling(const struct lock_probe *probe)
+{
+	for (int table = 0; table < LOCK_TABLES; table++)
+		if (LOAD(probe->control->used[table][probe->control->active]) > probe->entries / 4)
+			return true;
+	return false;
+}
+
+struct lock_counts lock_probe_counts(const struct lock_probe *probe)
+{
+	struct lock_counts counts = { .lost[LOCK_LOSS_STALE] = probe->abandoned };
+	struct lock_cpu *cpu = probe->cpus.data;
+
+	for (uint32_t i = 0; i < probe->cpu_count; i++, cpu++) {
+		counts.cost.runs += LOAD(cpu->begin_cost.runs) + LOAD(cpu->end_cost.runs);
+		counts.cost.spent_ns +=
+			LOAD(cpu->begin_cost.spent_ns) + LOAD(cpu->end_cost.spent_ns);
+		counts.nested += LOAD(cpu->nested);
+		for (int loss = 0; loss < LOCK_LOSSES; loss++)
+			counts.lost[loss] += LOAD(cpu->lost[loss]);
+	}
+	return counts;
+}
+
+uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
+{
+	struct bpf_program *program;
+	uint64_t skipped = 0;
+
+	bpf_object__for_each_program(program, probe->bpf->obj) {
+		struct bpf_prog_info info = {};
+		uint32_t size = sizeof(info);
+
+		if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+			skipped += info.recursion_misses;
+	}
+	return skipped;
+}
+
+void lock_probe_free_abandoned(struct lock_probe *probe)
+{
+	struct lock_sleeper *slots = probe->sleepers.data;
+	uint64_t now_ns = clock_monotonic_ns();
+
+	for (uint32_t i = 0; i < probe->entries; i++) {
+		uint64_t key = LOAD(slots[i].key), start_ns = LOAD(slots[i].wait.start_ns);
+
+		if (!key || !start_ns || start_ns + ABANDONED_AFTER_NS > now_ns ||
+		    !REPLACE(slots[i].wait.start_ns, start_ns, 0) || !REPLACE(slots[i].key, key, 0))
+			continue;
+		if (LOCK_SLEEPER_HOME(key) != i)
+			__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1,
+					   __ATOMIC_ACQ_REL);
+		probe->abandoned++;
+	}
+}
