@@ -109,6 +109,9 @@ void status_export(const struct status *status, struct tally *tally)
 	const struct component *component;
 	const struct problem *problem;
 
+	/* A snapshot may have set ones that no longer hold. */
+	tally_unset_all(tally, NULL, &metric_source_state);
+	tally_unset_all(tally, NULL, &metric_problem);
 	TAILQ_FOREACH(component, &status->components, link) {
 		tally_set(tally, NULL, &metric_source_up, VALUES(component->name),
 			  component->state == COMPONENT_ACTIVE);

@@ -267,6 +267,15 @@ void tally_set(struct tally *tally, struct unit *unit, const struct metric *metr
 		series->total = value;
 }
 
+void tally_unset_all(struct tally *tally, struct unit *unit, const struct metric *metric)
+{
+	struct account *account = unit ? unit->account : tally->agent;
+
+	for (size_t i = 0; account && i < account->count; i++)
+		if (account->series[i].metric == metric)
+			account->series[i].life = SERIES_OVER;
+}
+
 void tally_ratio(struct tally *tally, struct unit *unit, const struct metric *metric,
 		 const char *const *values, double part, double whole)
 {

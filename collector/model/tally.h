@@ -38,6 +38,8 @@ void tally_observe(struct tally *tally, struct unit *unit, const struct metric *
 /* Sets a gauge. One that is not set again by the next batch ends. */
 void tally_set(struct tally *tally, struct unit *unit, const struct metric *metric,
 	       const char *const *values, double value);
+/* Ends the unit's gauges of that metric now, but for those that are set again. */
+void tally_unset_all(struct tally *tally, struct unit *unit, const struct metric *metric);
 /* Feeds a gauge that shows the interval's parts over its wholes. It starts at 0 and, in an interval
  * whose whole is 0, keeps its value. */
 void tally_ratio(struct tally *tally, struct unit *unit, const struct metric *metric,

@@ -1,0 +1,157 @@
+"""The agent as a process: routes, signals, reloads, limits."""
+
+import os
+import signal
+import socket
+
+import pytest
+from harness import workload
+from harness.agent import cgmeter
+from harness.cgroups import LAYOUT
+
+CPU = "cgmeter_cpu_seconds_total"
+RELOADS = "cgmeter_agent_config_reloads_total"
+USAGE_ONLY = {name: {"enabled": False} for name in ("counters", "locks", "sched")}
+
+
+def test_every_source_runs_and_a_busy_unit_has_under_60_series(cgroups, start_agent):
+    agent = start_agent()
+    units = [cgroups.container(["cpu", "memory"]) for _ in range(6)]
+    for process in [unit.spawn(workload("burn"), "-s", 0.5, cpus=[0]) for unit in units]:
+        process.communicate()
+
+    metrics = agent.fresh()
+    for source in ("usage", "counters") + (() if LAYOUT == "v1" else ("locks", "sched")):
+        assert metrics.value("cgmeter_agent_source_up", source=source) == 1, agent.log
+    assert 5 < len(metrics.select(id=units[0].path)) < 60
+
+
+@pytest.mark.host_only
+def test_routes(start_agent):
+    agent = start_agent(USAGE_ONLY)
+
+    assert agent.get("/healthz") == agent.get("/readyz") == (200, "ok\n")
+    assert agent.get("/metrics", "HEAD") == (200, "")
+    assert agent.get("/metrics?x=1")[0] == 200
+    assert agent.get("/metrics", "POST")[0] == 405
+    assert agent.get("/nothing")[0] == 404
+
+
+@pytest.mark.host_only
+def test_a_stalled_scraper_delays_nothing(cgroups, start_agent):
+    for _ in range(300):
+        cgroups.container()
+    agent = start_agent(USAGE_ONLY)
+    with socket.socket() as stalled:
+        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        stalled.connect(("127.0.0.1", agent.port))
+        stalled.sendall(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 50)
+
+        assert len(agent.fresh().select(CPU)) >= 300
+        agent.stop()
+
+
+@pytest.mark.host_only
+def test_a_port_that_is_taken_is_named(start_agent):
+    agent = start_agent(USAGE_ONLY)
+    second = cgmeter("run", "--listen", agent.listen)
+
+    assert second.returncode == 1
+    assert f"cannot listen on {agent.listen}: Address already in use" in second.stderr
+
+
+def test_sigterm_takes_a_last_reading_and_flushes(cgroups, prometheus, start_agent):
+    agent = start_agent({"interval": "1h", "push": [prometheus.write_url]})
+    unit = cgroups.container()
+    process = unit.spawn(workload("burn"), "-w", "-c", 0.2)
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() and process.stdout.readline()
+    agent.stop()
+
+    assert prometheus.value(f'{CPU}{{id="{unit.path}"}}') >= 0.2
+
+
+@pytest.mark.host_only
+def test_metrics_drop(start_agent):
+    metrics = start_agent({"metrics": {"drop": ["*_bucket", "cgmeter_cpu_*"]}}).fresh()
+
+    assert "_bucket" not in metrics.text and CPU not in metrics.text
+    assert metrics.select("cgmeter_runqueue_wait_seconds_count", id="other")
+
+
+@pytest.mark.host_only
+class TestReload:
+    def test_sighup(self, start_agent):
+        agent = start_agent(USAGE_ONLY)
+        agent.process.send_signal(signal.SIGHUP)
+        agent.wait(lambda m: m.value(RELOADS, result="success") == 1)
+
+    def test_a_broken_file_is_reported_and_the_old_one_stays(self, cgroups, start_agent):
+        job = cgroups.make("job")
+        config = {**USAGE_ONLY, "cgroups": {"include": [job.path]}}
+        agent = start_agent(config)
+        spent = job.run(workload("burn"), "-c", 0.1)["cpu"]
+        metrics = agent.reload({"intervall": "1s"})
+
+        assert metrics.value(RELOADS, result="failure") == 1
+        assert metrics.value("cgmeter_agent_problem", source="config", subject="reload") == 1
+        assert f"{agent.config_file}:1" in agent.log and "old configuration stays" in agent.log
+        metrics = agent.reload(config)
+        assert not metrics.select("cgmeter_agent_problem", source="config")
+        assert metrics.value(CPU, id=job.path) >= spent
+
+    def test_a_configmaps_symlink_swap(self, start_agent):
+        agent = start_agent(USAGE_ONLY)
+
+        def publish(version, config):
+            agent.write_config(config)
+            (agent.directory / version).mkdir()
+            agent.config_file.rename(agent.directory / version / "config.json")
+            agent.config_file.symlink_to("..data/config.json")
+
+        agent.stop()
+        publish("v2", {**USAGE_ONLY, "metrics": {"drop": [CPU]}})
+        publish("v1", USAGE_ONLY)
+        (agent.directory / "..data").symlink_to("v1")
+        assert agent.start().metrics().select(CPU)
+        (agent.directory / "..new").symlink_to("v2")
+        os.rename(agent.directory / "..new", agent.directory / "..data")
+
+        agent.wait(lambda m: not m.select(CPU))
+
+    def test_sources_stop_and_start_and_totals_go_on(self, cgroups, start_agent):
+        unit = cgroups.container()
+        agent = start_agent()
+        unit.run(workload("burn"), "-c", 0.1)
+        before = agent.fresh()
+        off = agent.reload({**USAGE_ONLY, "usage": {"enabled": False}})
+        assert off.value("cgmeter_agent_source_state", source="sched", state="disabled") == 1
+        after = agent.reload({})
+
+        for source in ("usage", "counters", "locks", "sched"):
+            assert after.value("cgmeter_agent_source_up", source=source) == 1
+        for name in (CPU, "container_perf_events_total", "cgmeter_runqueue_wait_seconds_count"):
+            assert after.value(name, id=unit.path) == before.value(name, id=unit.path) > 0
+
+    def test_a_key_that_needs_a_restart_says_so(self, start_agent):
+        agent = start_agent(USAGE_ONLY)
+        metrics = agent.reload({**USAGE_ONLY, "node": "renamed"})
+
+        assert metrics.value("cgmeter_agent_problem", subject="node", node="test-node") == 1
+
+
+@pytest.mark.host_only
+def test_descriptors_do_not_grow_with_units_or_their_churn(cgroups, start_agent):
+    agent = start_agent()
+
+    def descriptors():
+        return min(len(os.listdir(f"/proc/{agent.process.pid}/fd"))
+                   for _ in range(3) if agent.fresh())
+
+    before = descriptors()
+    units = [cgroups.container() for _ in range(200)]
+    assert descriptors() <= before + 1
+    for unit in units:
+        unit.remove()
+    agent.wait(lambda m: not m.select(id=units[-1].path))
+    assert descriptors() <= before + 1

@@ -1,0 +1,96 @@
+"""CPU time, throttling, memory and pressure from cgroup files."""
+
+import json
+import os
+
+import pytest
+from harness import IN_GUEST, wait_for, workload
+from harness.cgroups import LAYOUT, V1
+
+CPU = "cgmeter_cpu_seconds_total"
+USAGE_ONLY = {name: {"enabled": False} for name in ("counters", "locks", "sched")}
+MIB = 1 << 20
+SLACK = 0.15 if IN_GUEST else 0.03
+
+
+def test_cpu_time_includes_the_life_before_the_agent(cgroups, start_agent):
+    unit = cgroups.container()
+    earlier = unit.run(workload("burn"), "-c", 0.2)["cpu"]
+    agent = start_agent(USAGE_ONLY)
+    later = unit.run(workload("burn"), "-c", 0.3)["cpu"]
+
+    assert agent.fresh().value(CPU, id=unit.path) == pytest.approx(earlier + later, abs=SLACK)
+
+
+@pytest.mark.skipif(LAYOUT == "v1", reason="cgroup v1 does not tell when a cgroup empties")
+def test_a_unit_that_lives_between_two_collections_is_read_as_it_empties(
+        cgroups, prometheus, start_agent):
+    agent = start_agent({**USAGE_ONLY, "interval": "1h", "push": [prometheus.write_url]})
+    unit = cgroups.container()
+    process = unit.spawn(workload("burn"), "-w", "-c", 0.1)
+    process.stdout.readline()
+    assert agent.ask("stat", "--duration", "1ms", unit.path).returncode == 0
+
+    def reads():
+        with open(f"/proc/{agent.process.pid}/task/{agent.process.pid}/io") as counts:
+            return int(counts.read().split("syscr: ")[1].split()[0])
+
+    print(file=process.stdin, flush=True)
+    spent = json.loads(process.stdout.readline())["cpu"]
+    before = reads()
+    process.communicate()
+    wait_for(lambda: reads() >= before + 4, "the agent to read the unit's files")
+    unit.remove()
+    agent.stop()
+
+    assert prometheus.value(f'{CPU}{{id="{unit.path}"}}') == pytest.approx(spent, abs=SLACK)
+
+
+def test_throttling(cgroups, start_agent):
+    agent = start_agent(USAGE_ONLY)
+    limited, free = cgroups.container(["cpu"]), cgroups.container(["cpu"])
+    limited.limit_cpu(10_000)
+    free.run(workload("burn"), "-c", 0.05)
+    truth = limited.run(workload("burn"), "-s", 1, cpus=[max(os.sched_getaffinity(0))])
+
+    metrics = agent.fresh()
+    throttled = metrics.value("cgmeter_cpu_throttled_seconds_total", id=limited.path)
+    assert 0.3 * truth["wait"] <= throttled <= truth["wait"] + 0.3
+    assert metrics.value("cgmeter_cpu_throttled_seconds_total", id=free.path) == 0
+
+
+def test_memory_leaves_out_nested_units(cgroups, start_agent):
+    agent = start_agent(USAGE_ONLY)
+    outer = cgroups.make("web.service", ["memory"])
+    own = cgroups.make("web.service/main", ["memory"])
+    inner = cgroups.make("web.service/runc-app.scope", ["memory"])
+    for cgroup, size in ((own, 32), (inner, 96)):
+        assert cgroup.spawn(workload("burn"), "-w", "-m", size).stdout.readline() == "ready\n"
+
+    metrics = agent.fresh()
+    assert 31 * MIB <= metrics.value("cgmeter_memory_bytes", id=outer.path) <= 36 * MIB
+    assert 95 * MIB <= metrics.value("cgmeter_memory_bytes", id=inner.path) <= 100 * MIB
+
+
+def test_what_is_unknown_is_absent(cgroups, start_agent):
+    unit = cgroups.container()
+    metrics = start_agent(USAGE_ONLY).fresh()
+
+    assert metrics.value(CPU, id=unit.path) == 0
+    assert metrics.value("cgmeter_memory_bytes", id=unit.path) is None
+    assert metrics.value("cgmeter_memory_bytes", id="other") is None
+    if "cpu" in V1 and LAYOUT == "hybrid":
+        assert metrics.value("cgmeter_cpu_throttled_seconds_total", id=unit.path) is None
+
+
+@pytest.mark.skipif(LAYOUT == "v1" or not os.path.exists("/proc/pressure"), reason="needs PSI")
+def test_pressure_agrees_with_the_kernels_file(cgroups, start_agent):
+    agent = start_agent(USAGE_ONLY)
+    unit = cgroups.container()
+    for process in [unit.spawn(workload("burn"), "-s", 0.5, cpus=[0]) for _ in range(2)]:
+        process.communicate()
+
+    measured = agent.fresh().value("cgmeter_pressure_seconds_total", id=unit.path, resource="cpu")
+    with open(f"{unit.dir}/cpu.pressure") as file:
+        assert measured == pytest.approx(int(file.readline().split("total=")[1]) / 1e6, abs=0.01)
+    assert measured > 0.2

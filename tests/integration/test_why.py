@@ -1,0 +1,172 @@
+"""`why` and `top`, as a person uses them."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+from harness import CGMETER, wait_for, workload
+from harness.agent import cgmeter
+
+pytestmark = pytest.mark.host_only
+
+CPU = max(os.sched_getaffinity(0))
+
+
+@pytest.fixture
+def noisy(cgroups):
+    """A victim, and a hog that outweighs whatever else runs on this machine."""
+    for name, weight in (("victim", 2500), ("hog", 10_000)):
+        unit = cgroups.named(name, ["cpu"])
+        unit.weigh(weight)
+        unit.spawn(workload("burn"), cpus=[CPU])
+
+
+def why(agent, unit):
+    result = agent.ask("why", unit, "--duration", "1s", "--format", "json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_why_names_the_neighbour(noisy, start_agent):
+    agent = start_agent()
+    answer = why(agent, "victim")
+    assert (answer["verdict"]["cause"], answer["verdict"]["culprit"]) == ("neighbour", "hog")
+    assert sum(cause["seconds"] for cause in answer["causes"] if cause["resource"] == "cpu") == \
+        pytest.approx(answer["cpu_wait_seconds"], rel=0.02)
+
+    text = cgmeter("why", "victim", "--duration", "1s", "--listen", "off").stdout
+    assert text.startswith("victim waits for a CPU because of neighbour hog.\n")
+    assert re.search(r"^  CPU +neighbour hog +[#█]{10,} ", text, re.M)
+    assert "What to try: Raise this unit's CPU request" in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_why_names_the_limit_and_the_own_threads(cgroups, start_agent):
+    limited, crowded = cgroups.named("limited", ["cpu"]), cgroups.named("crowded", ["cpu"])
+    limited.limit_cpu(2_000, 50_000)
+    limited.weigh(10_000)
+    limited.spawn(workload("burn"))
+    crowded.weigh(10_000)
+    for _ in range(3):
+        crowded.spawn(workload("burn"), cpus=[CPU])
+    agent = start_agent()
+
+    assert why(agent, "limited")["summary"] == "limited waits for a CPU because of its CPU limit."
+    assert why(agent, "crowded")["verdict"]["cause"] == "self"
+
+
+def test_why_names_the_holder_of_a_lock(cgroups, start_agent, tmp_path):
+    path = f"/dev/shm{cgroups.path}"
+    try:
+        for name, size in (("big", 64 << 20), ("small", 1)):
+            cgroups.named(name).spawn(workload("pwriter"), path, size, 60, 200, cpus=[CPU])
+        answer = why(start_agent(), "small")
+    finally:
+        os.unlink(path)
+
+    [holder, *_] = [cause for cause in answer["causes"] if cause["resource"] == "lock"]
+    assert holder["culprit"] == "big"
+    assert "write" in answer["top_lock_caller"]["caller"]
+
+
+def test_why_says_when_nothing_is_wrong_and_when_it_cannot_tell(cgroups, start_agent):
+    cgroups.named("idle")
+    answer = why(start_agent(), "idle")
+    assert answer["verdict"] is None and answer["summary"].startswith("Nothing is wrong with idle")
+
+    blind = start_agent({"sched": {"enabled": False}, "locks": {"enabled": False}})
+    assert why(blind, "idle")["summary"] == "Cannot tell what idle waits for."
+
+
+def test_a_unit_goes_by_several_names(cgroups, start_agent):
+    first, second = (cgroups.make(f"docker/abcdef{digit * 58}") for digit in "12")
+    agent = start_agent()
+
+    def ask(name):
+        return agent.ask("why", name, "--duration", "1ms", "--format", "json")
+
+    for name in ("abcdef1", first.path, first.dir + "/"):
+        assert json.loads(ask(name).stdout)["ids"] == [first.path]
+    assert json.loads(ask(cgroups.path).stdout)["ids"] == [first.path, second.path]
+    for name, message in (("abcdef", "fits 2 units"), ("nobody", 'no unit "nobody"')):
+        assert ask(name).returncode == 1 and message in ask(name).stderr
+
+
+def test_with_an_agent_running_the_commands_load_no_programs(noisy, start_agent):
+    agent = start_agent()
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    result = agent.ask("why", "victim", "--duration", "500ms", wrapper=powerless)
+
+    assert "neighbour hog" in result.stdout and result.stderr == ""
+
+
+class Terminal:
+    """`top` in a tmux server of our own."""
+
+    def __init__(self, directory, *arguments, environment=()):
+        self.tmux = ["tmux", "-u", "-S", directory / "tmux", "-f", "/dev/null"]
+        command = shlex.join(["env", "LC_ALL=C.UTF-8", *environment, str(CGMETER), "top", "--delay",
+                              "200ms", *arguments])
+        self.run("new-session", "-d", "-x", "80", "-y", "24",
+                 f"{command}; echo exit status $?; sleep 600")
+
+    def run(self, *arguments):
+        return subprocess.check_output([*self.tmux, *arguments], text=True)
+
+    def press(self, *keys):
+        self.run("send-keys", *keys)
+
+    def shows(self, pattern, *options):
+        def screen():
+            return self.run("capture-pane", "-p", *options)
+        return wait_for(lambda: re.search(pattern, screen(), re.M),
+                        lambda: f"{pattern} in\n{screen()}").string
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run("kill-server")
+
+
+def test_top(cgroups, noisy, start_agent, tmp_path):
+    cgroups.named("bad\x1b[2J\x07")
+    agent = start_agent()
+    with Terminal(tmp_path, "--listen", agent.listen, "--filter", cgroups.path,
+                  environment=["NO_COLOR="]) as top:
+        screen = top.shows(r"^hog +\d.*\nvictim +\d.*[▁-█]{4} hog\nbad\\x1b\[2J\\x07 ")
+        assert re.search(r"^UNIT +CPU +IPC +MISS/s +CPUWAIT +LOCKWAIT +TREND +TOP CULPRIT$",
+                         screen, re.M)
+        top.shows(r"\x1b\[31m", "-e")
+
+        top.press("s", "s", "s")
+        top.shows(r"by CPUWAIT.*\n.*\nvictim .*\nhog ")
+        top.press("r")
+        top.shows(r"reversed.*\n.*\nbad.*\nhog .*\nvictim ")
+        top.press("End", "Enter")
+        top.shows(r"^victim waits for a CPU because of neighbour hog\.(.|\n)*███")
+        top.press("Left")
+        top.press("/", "Escape")
+        top.shows(r"^\d+ units, by CPUWAIT reversed;")
+        top.press("/", "runc-VICT", "Enter")
+        top.shows(r"^1 units.*\n.*\nvictim .*\n\n")
+
+        top.run("resize-window", "-x", "150", "-y", "10")
+        top.shows(r"^UNIT {40,}CPU(.*\n){8}Enter why")
+        top.run("resize-window", "-x", "10", "-y", "2")
+        top.shows(r"\A1 units")
+        top.run("resize-window", "-x", "80", "-y", "24")
+        top.press("q")
+        top.shows("exit status 0")
+
+
+def test_top_by_itself_and_without_colour(cgroups, noisy, tmp_path):
+    with Terminal(tmp_path, "--listen", "off", "--filter", cgroups.path,
+                  environment=["NO_COLOR=1"]) as top:
+        screen = top.shows(r"^(\x1b\[[\d;]*m)*victim .* (\x1b\[[\d;]*m)*hog", "-e")
+        assert not re.search(r"\x1b\[(\d+;)*3[0-8]m", screen)
+        top.press("C-c")
+        top.shows("exit status 0")
