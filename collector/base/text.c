@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <wchar.h>
 
 /* The length of the UTF-8 character at text, or 0 if it is invalid. */
 static size_t decode(const char *text, uint32_t *ret_code)
@@ -79,6 +80,46 @@ const char *text_printable(char *out, size_t size, const char *text)
 		used += length;
 		text += length;
 	}
+	out[used] = '\0';
+	return out;
+}
+
+/* The length of the first character, whose columns are added to *columns. */
+static size_t measure(const char *text, size_t *columns)
+{
+	uint32_t code = '?';
+	size_t length = decode(text, &code);
+	int width = wcwidth((wchar_t)code);
+
+	/* A locale that does not know the character cannot tell. */
+	*columns += width < 0 ? 1 : width;
+	return length ?: 1;
+}
+
+size_t text_width(const char *text)
+{
+	size_t columns = 0;
+
+	while (*text)
+		text += measure(text, &columns);
+	return columns;
+}
+
+const char *text_fit(char *out, size_t size, const char *text, size_t width)
+{
+	bool cut = text_width(text_printable(out, size, text)) > width && width > 0;
+	size_t used = 0, columns = 0;
+
+	while (out[used]) {
+		size_t wider = columns, length = measure(out + used, &wider);
+
+		if (wider + cut > width)
+			break;
+		used += length;
+		columns = wider;
+	}
+	for (; columns < width && used + 1 < size; columns++, cut = false)
+		out[used++] = cut ? '~' : ' ';
 	out[used] = '\0';
 	return out;
 }

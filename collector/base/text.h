@@ -14,6 +14,12 @@ size_t text_to_utf8(char *out, const char *text);
 /* Copies text for a terminal, with control characters and invalid bytes as \xNN. Returns out. */
 const char *text_printable(char *out, size_t size, const char *text);
 
+/* How many columns printable text takes. */
+size_t text_width(const char *text);
+/* Copies text as text_printable() does, padded or cut (with a ~) to that many columns. Returns out.
+ */
+const char *text_fit(char *out, size_t size, const char *text, size_t width);
+
 /* What follows the prefix, or NULL if the text does not start with it. */
 static inline const char *text_after(const char *text, const char *prefix)
 {

@@ -8,7 +8,7 @@
 
 static double event_count(const struct unit_view *view, const char *event)
 {
-	return view_sum(view, &metric_perf_events, "event", event);
+	return view_sum(view, metric_find("container_perf_events_total"), "event", event);
 }
 
 static void describe_culprit(struct row *row, const struct verdict *verdict)
@@ -19,12 +19,14 @@ static void describe_culprit(struct row *row, const struct verdict *verdict)
 	if (!verdict->in_trouble)
 		row->culprit[0] = '\0';
 	else if (!share_culprit(verdict, main, row->culprit))
-		snprintf(row->culprit, sizeof(row->culprit), "(%s)", is_stall ? main->resource : main->cause);
+		snprintf(row->culprit, sizeof(row->culprit), "(%s)",
+			 is_stall ? main->resource : main->cause);
 }
 
 static void fill_row(struct row *row, const struct batch *window, struct unit_view *view)
 {
-	double seconds = window_seconds(window), cycles = event_count(view, "cycles"), figures[FIGURE_COLUMNS];
+	double seconds = window_seconds(window), cycles = event_count(view, "cycles"),
+	       figures[FIGURE_COLUMNS];
 	struct verdict verdict;
 
 	verdict_make(window, &(struct unit_views){ view, 1 }, &verdict);
@@ -124,7 +126,8 @@ void board_arrange(struct board *board)
 	if (!board->shown)
 		return;
 	idmap_for_each(row, &board->rows)
-		if (strcasestr(row->name, board->filter) || strcasestr(labels_get(row->view.labels, "id"), board->filter))
+		if (strcasestr(row->name, board->filter) ||
+		    strcasestr(labels_get(row->view.labels, "id"), board->filter))
 			board->shown[board->shown_count++] = row;
 	qsort_r(board->shown, board->shown_count, sizeof(*board->shown), compare_rows, board);
 	for (size_t i = 0; i < board->shown_count; i++)

@@ -22,7 +22,8 @@ struct row {
 	struct unit_view view;
 	char name[VIEW_NAME_SIZE];
 	char culprit[VIEW_NAME_SIZE]; /* "" if it is not in trouble */
-	double history[FIGURE_COLUMNS][BOARD_HISTORY]; /* per second; the newest first; NAN if unknown */
+	double history[FIGURE_COLUMNS]
+		      [BOARD_HISTORY]; /* per second; the newest first; NAN if unknown */
 	uint64_t seen_in;
 };
 
@@ -36,7 +37,7 @@ struct board {
 	enum column sort;
 	bool reversed;
 	char filter[64];
-	size_t cursor; /* among the shown */
+	size_t cursor;	     /* among the shown */
 	uint64_t cursor_key; /* the unit that the cursor follows; 0: it stays in its place */
 };
 

@@ -28,21 +28,36 @@ const char *explain_advice(const struct verdict *verdict)
 	static const struct {
 		const char *resource, *cause, *text;
 	} advice[] = {
-		{ "cpu", "neighbour", "Raise this unit's CPU request, give the neighbour a CPU limit, or move one of them to another node." },
-		{ "cpu", "self", "It has more busy threads than CPUs to run them. Use fewer threads, or give it more CPUs or replicas." },
-		{ "cpu", "quota", "Raise or remove its CPU limit, or size its thread pools to the limit." },
-		{ "cpu", "system", "Find the busy service or kernel thread on the node, or reserve CPUs for the system." },
-		{ "cpu", "unknown", "Measure again. If it stays so, look for losses in cgmeter_agent_lost_total." },
-		{ "lock", "neighbour", "Stop the two from sharing the file, directory or device behind the lock, or move one of them to another node." },
-		{ "lock", "self", "Spread its threads over more files or processes; `cgmeter locks` shows where they meet." },
+		{ "cpu", "neighbour",
+		  "Raise this unit's CPU request, give the neighbour a CPU limit, or move one of "
+		  "them to another node." },
+		{ "cpu", "self",
+		  "It has more busy threads than CPUs to run them. Use fewer threads, or give it "
+		  "more CPUs or replicas." },
+		{ "cpu", "quota",
+		  "Raise or remove its CPU limit, or size its thread pools to the limit." },
+		{ "cpu", "system",
+		  "Find the busy service or kernel thread on the node, or reserve CPUs for the "
+		  "system." },
+		{ "cpu", "unknown",
+		  "Measure again. If it stays so, look for losses in cgmeter_agent_lost_total." },
+		{ "lock", "neighbour",
+		  "Stop the two from sharing the file, directory or device behind the lock, or "
+		  "move one of them to another node." },
+		{ "lock", "self",
+		  "Spread its threads over more files or processes; `cgmeter locks` shows where "
+		  "they meet." },
 		{ "lock", "system", "`cgmeter locks` shows where it meets the host's tasks." },
-		{ "lock", "unknown", "Spinlocks and locks held by readers do not show their holder. `cgmeter locks` shows the callers, and who else waits there." },
+		{ "lock", "unknown",
+		  "Spinlocks and locks held by readers do not show their holder. `cgmeter locks` "
+		  "shows the callers, and who else waits there." },
 		{ "memory", "unknown", "Raise its memory limit, or make room on the node." },
 		{ "io", "unknown", "Look at the disks that it uses, and at who else uses them." },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(advice) && verdict->in_trouble; i++)
-		if (text_equal(advice[i].resource, verdict->main.resource) && text_equal(advice[i].cause, verdict->main.cause))
+		if (text_equal(advice[i].resource, verdict->main.resource) &&
+		    text_equal(advice[i].cause, verdict->main.cause))
 			return advice[i].text;
 	return "";
 }
@@ -58,13 +73,18 @@ void explain_summary(const struct verdict *verdict, struct buf *out)
 	else if (!verdict->in_trouble && isnan(verdict->cpu_wait) && isnan(verdict->lock_wait))
 		buf_printf(out, "Cannot tell what %s waits for.", verdict->name);
 	else if (!verdict->in_trouble)
-		buf_printf(out, "Nothing is wrong with %s, as far as it was measured.", verdict->name);
+		buf_printf(out, "Nothing is wrong with %s, as far as it was measured.",
+			   verdict->name);
 	else if (!is_cpu && !text_equal(main->resource, "lock"))
-		buf_printf(out, "%s stalls on %s.", verdict->name, text_equal(main->resource, "io") ? "disk I/O" : "memory");
+		buf_printf(out, "%s stalls on %s.", verdict->name,
+			   text_equal(main->resource, "io") ? "disk I/O" : "memory");
 	else if (text_equal(main->cause, "unknown"))
-		buf_printf(out, "%s waits for %s, and the cause is unknown.", verdict->name, is_cpu ? "a CPU" : "a kernel lock");
+		buf_printf(out, "%s waits for %s, and the cause is unknown.", verdict->name,
+			   is_cpu ? "a CPU" : "a kernel lock");
 	else
-		buf_printf(out, "%s waits for %s because of %s.", verdict->name, is_cpu ? "a CPU" : "a kernel lock", share_describe(verdict, main, cause));
+		buf_printf(out, "%s waits for %s because of %s.", verdict->name,
+			   is_cpu ? "a CPU" : "a kernel lock",
+			   share_describe(verdict, main, cause));
 }
 
 /* Appends the text as lines that break at blanks, and empties it. */
@@ -100,19 +120,30 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 	else
 		buf_printf(text, "Measured for %s. ", SECONDS(seconds));
 	if (verdict->cpu_wait > 0 && verdict->cpu_waits > 0)
-		buf_printf(text, "It waited %s for a CPU, %s at a time. ", SECONDS(verdict->cpu_wait), SECONDS(verdict->cpu_wait / verdict->cpu_waits));
+		buf_printf(text, "It waited %s for a CPU, %s at a time. ",
+			   SECONDS(verdict->cpu_wait),
+			   SECONDS(verdict->cpu_wait / verdict->cpu_waits));
 	else
-		buf_add_text(text, isnan(verdict->cpu_wait) ? "CPU waits were not measured; `cgmeter check` says why. " : "It never waited for a CPU. ");
+		buf_add_text(text,
+			     isnan(verdict->cpu_wait)
+				     ? "CPU waits were not measured; `cgmeter check` says why. "
+				     : "It never waited for a CPU. ");
 	if (verdict->lock_wait > 0)
 		buf_printf(text, "It waited %s for kernel locks", SECONDS(verdict->lock_wait));
 	else
-		buf_add_text(text, isnan(verdict->lock_wait) ? "Lock waits were not measured; `cgmeter check` says why" : "It never waited for a kernel lock");
+		buf_add_text(text,
+			     isnan(verdict->lock_wait)
+				     ? "Lock waits were not measured; `cgmeter check` says why"
+				     : "It never waited for a kernel lock");
 	if (verdict->top_caller) {
-		const char *lock = sample_label(verdict->top_caller, "lock") ?: sample_label(verdict->top_caller, "type");
+		const char *lock = sample_label(verdict->top_caller, "lock")
+					   ?: sample_label(verdict->top_caller, "type");
 		char words[VIEW_NAME_SIZE], printable[VIEW_NAME_SIZE];
 
-		snprintf(words, sizeof(words), "%s (%s)", sample_label(verdict->top_caller, "caller") ?: "", lock ?: "");
-		buf_printf(text, ", most of all in %s", text_printable(printable, sizeof(printable), words));
+		snprintf(words, sizeof(words), "%s (%s)",
+			 sample_label(verdict->top_caller, "caller") ?: "", lock ?: "");
+		buf_printf(text, ", most of all in %s",
+			   text_printable(printable, sizeof(printable), words));
 	}
 	buf_add_text(text, ". ");
 	if (verdict->memory_stall >= SMALLEST_SHARE * seconds)
@@ -129,18 +160,23 @@ static void add_bars(const struct verdict *verdict, size_t width, struct buf *ou
 
 	for (size_t i = 0; i < verdict->share_count; i++)
 		total += verdict->shares[i].seconds;
-	for (; count < MIN(verdict->share_count, BARS_MAX) && verdict->shares[count].seconds >= SMALLEST_SHARE * total; count++)
-		widest = MAX(widest, text_width(share_describe(verdict, &verdict->shares[count], descriptions[count])));
+	for (; count < MIN(verdict->share_count, BARS_MAX) &&
+	       verdict->shares[count].seconds >= SMALLEST_SHARE * total;
+	     count++)
+		widest = MAX(widest, text_width(share_describe(verdict, &verdict->shares[count],
+							       descriptions[count])));
 	widest = MIN(widest, MAX(width, BAR_LINE_WIDTH + 12) - BAR_LINE_WIDTH);
 	buf_add_text(out, count ? "\n" : "");
 	for (size_t i = 0; i < count; i++) {
 		const struct share *share = &verdict->shares[i];
 		long filled = MAX(lround(share->seconds / total * BAR_WIDTH), 1);
 
-		buf_printf(out, "  %-6s%s  ", text_equal(share->resource, "cpu") ? "CPU" : "lock", text_fit(fitted, sizeof(fitted), descriptions[i], widest));
+		buf_printf(out, "  %-6s%s  ", text_equal(share->resource, "cpu") ? "CPU" : "lock",
+			   text_fit(fitted, sizeof(fitted), descriptions[i], widest));
 		for (int cell = 0; cell < BAR_WIDTH; cell++)
 			buf_add_text(out, cell >= filled ? " " : locale_is_utf8() ? "\u2588" : "#");
-		buf_printf(out, "%9s%7s\n", SECONDS(share->seconds), PERCENT(share->seconds / total));
+		buf_printf(out, "%9s%7s\n", SECONDS(share->seconds),
+			   PERCENT(share->seconds / total));
 	}
 }
 

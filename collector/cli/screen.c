@@ -37,7 +37,8 @@ int screen_open(struct display *screen, struct error *error)
 	locale_is_utf8(); /* sets the locale, which ncurses reads once */
 	screen->terminal = newterm(NULL, stdout, stdin);
 	if (!screen->terminal)
-		return error_set(error, -ENOTTY, "cannot drive a terminal of type \"%s\"; set TERM", getenv("TERM") ?: "");
+		return error_set(error, -ENOTTY, "cannot drive a terminal of type \"%s\"; set TERM",
+				 getenv("TERM") ?: "");
 	cbreak();
 	noecho();
 	nodelay(stdscr, TRUE);
@@ -114,14 +115,19 @@ static enum column trend_column(const struct board *board)
 
 static void put_sparkline(const double *history, int width, double top)
 {
-	static const char *const blocks[] = { "\u2581", "\u2582", "\u2583", "\u2584", "\u2585", "\u2586", "\u2587", "\u2588" };
+	static const char *const blocks[] = { "\u2581", "\u2582", "\u2583", "\u2584",
+					      "\u2585", "\u2586", "\u2587", "\u2588" };
 	static const char *const plain[] = { "_", ".", ",", "-", "=", "+", "*", "#" };
 	char line[4 * BOARD_HISTORY + 1] = "", *end = line;
 
 	for (int age = 0; age < width; age++)
 		top = fmax(top, history[age]);
 	for (int age = width - 1; age >= 0; age--)
-		end = stpcpy(end, isnan(history[age]) ? " " : (locale_is_utf8() ? blocks : plain)[lround(history[age] / top * 7)]);
+		end = stpcpy(end,
+			     isnan(history[age])
+				     ? " "
+				     : (locale_is_utf8() ? blocks
+							 : plain)[lround(history[age] / top * 7)]);
 	put(line, width, A_NORMAL);
 }
 
@@ -135,15 +141,19 @@ static const char *format_figure(char out[FIGURE_SIZE], enum column column, doub
 	return out;
 }
 
-static void draw_row(const struct display *screen, const struct board *board, const struct row *row, struct layout layout)
+static void draw_row(const struct display *screen, const struct board *board, const struct row *row,
+		     struct layout layout)
 {
 	char figure[FIGURE_SIZE];
 
 	put(row->name, layout.name, A_NORMAL);
 	for (int column = 0; column < FIGURE_COLUMNS; column++)
-		put_right(format_figure(figure, column, row->history[column][0]), columns[column].width, A_NORMAL);
-	put_sparkline(row->history[trend_column(board)], layout.trend, columns[trend_column(board)].scale);
-	put(row->culprit, layout.culprit, screen->has_colour && row->culprit[0] ? COLOR_PAIR(TROUBLE_PAIR) : A_NORMAL);
+		put_right(format_figure(figure, column, row->history[column][0]),
+			  columns[column].width, A_NORMAL);
+	put_sparkline(row->history[trend_column(board)], layout.trend,
+		      columns[trend_column(board)].scale);
+	put(row->culprit, layout.culprit,
+	    screen->has_colour && row->culprit[0] ? COLOR_PAIR(TROUBLE_PAIR) : A_NORMAL);
 }
 
 static void draw_table(struct display *screen, const struct board *board)
@@ -155,14 +165,17 @@ static void draw_table(struct display *screen, const struct board *board)
 	attron(A_BOLD);
 	put(columns[COLUMN_NAME].title, layout.name, A_NORMAL);
 	for (int column = 0; column < FIGURE_COLUMNS; column++)
-		put_right(columns[column].title, columns[column].width, (int)board->sort == column ? A_UNDERLINE : A_NORMAL);
+		put_right(columns[column].title, columns[column].width,
+			  (int)board->sort == column ? A_UNDERLINE : A_NORMAL);
 	put("TREND", layout.trend, A_NORMAL);
 	put("TOP CULPRIT", layout.culprit, A_NORMAL);
 	attroff(A_BOLD);
 
-	screen->first_row = MIN(MIN(screen->first_row, board->cursor), MAX(board->shown_count, page) - page);
+	screen->first_row =
+		MIN(MIN(screen->first_row, board->cursor), MAX(board->shown_count, page) - page);
 	screen->first_row = MAX(screen->first_row + page, board->cursor + 1) - page;
-	for (size_t i = screen->first_row; i < MIN(board->shown_count, screen->first_row + page); i++) {
+	for (size_t i = screen->first_row; i < MIN(board->shown_count, screen->first_row + page);
+	     i++) {
 		if (move((int)(2 + i - screen->first_row), 0) == ERR)
 			break;
 		attrset(i == board->cursor ? A_REVERSE : A_NORMAL);
@@ -170,7 +183,8 @@ static void draw_table(struct display *screen, const struct board *board)
 	}
 	attrset(A_NORMAL);
 	if (board->shown_count == 0)
-		put_line(2, board->window ? "No unit matches the filter." : "Measuring...", A_NORMAL);
+		put_line(2, board->window ? "No unit matches the filter." : "Measuring...",
+			 A_NORMAL);
 }
 
 static void draw_why(const struct board *board)
@@ -196,7 +210,8 @@ static void draw_title(const struct display *screen, const struct board *board)
 	static const char *const sources[] = { "usage", "counters", "sched", "locks" };
 	_cleanup_(buf_done) struct buf title = {};
 
-	buf_printf(&title, "%zu units, by %s%s", board->shown_count, columns[board->sort].title, board->reversed ? " reversed" : "");
+	buf_printf(&title, "%zu units, by %s%s", board->shown_count, columns[board->sort].title,
+		   board->reversed ? " reversed" : "");
 	if (board->filter[0])
 		buf_printf(&title, ", filter \"%s\"", board->filter);
 	for (size_t i = 0; i < ARRAY_SIZE(sources) && board->window; i++)
@@ -220,6 +235,10 @@ void screen_draw(struct display *screen, const struct board *board)
 	if (screen->mode == SCREEN_FILTER)
 		put_line(LINES - 1, prompt, A_BOLD);
 	else
-		put_line(LINES - 1, screen->mode == SCREEN_WHY ? "Esc back   q quit" : "Enter why   s sort   r reverse   / filter   q quit   (100% is one CPU or task)", A_DIM);
+		put_line(LINES - 1,
+			 screen->mode == SCREEN_WHY ? "Esc back   q quit"
+						    : "Enter why   s sort   r reverse   / filter   "
+						      "q quit   (100% is one CPU or task)",
+			 A_DIM);
 	refresh();
 }

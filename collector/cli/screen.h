@@ -6,7 +6,7 @@
 enum screen_mode {
 	SCREEN_TABLE,
 	SCREEN_FILTER, /* the table, while the filter is typed */
-	SCREEN_WHY, /* the verdict on the unit under the cursor */
+	SCREEN_WHY,    /* the verdict on the unit under the cursor */
 };
 
 struct display {

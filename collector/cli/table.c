@@ -8,15 +8,6 @@
 
 #define GAP 2
 
-static size_t count_characters(const char *text)
-{
-	size_t count = 0;
-
-	for (; *text; text++)
-		count += (*text & 0xc0) != 0x80;
-	return count;
-}
-
 void table_cell(struct table *table, const char *format, ...)
 {
 	char text[1024], printable[sizeof(text)];
@@ -29,8 +20,7 @@ void table_cell(struct table *table, const char *format, ...)
 	va_end(args);
 	text_printable(printable, sizeof(printable), text);
 	buf_add(&table->cells, printable, strlen(printable) + 1);
-	table->widths[table->column] =
-		MAX(table->widths[table->column], count_characters(printable));
+	table->widths[table->column] = MAX(table->widths[table->column], text_width(printable));
 	table->column++;
 }
 
@@ -55,7 +45,7 @@ int table_print(const struct table *table, FILE *out)
 			column = owed = 0;
 			continue;
 		}
-		padding = table->widths[column] - count_characters(cell);
+		padding = table->widths[column] - text_width(cell);
 		fprintf(out, "%*s%s", (int)(owed + (table->left[column] ? 0 : padding)), "", cell);
 		owed = GAP + (table->left[column++] ? padding : 0);
 		at += strlen(cell);

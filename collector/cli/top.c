@@ -130,10 +130,12 @@ static int refresh_board(struct top *top, struct error *error)
 {
 	_cleanup_(batch_unrefp) struct batch *window = NULL;
 
-	return reader_advance(top->reader, &window, error) ?: board_update(&top->board, window, error);
+	return reader_advance(top->reader, &window, error)
+		       ?: board_update(&top->board, window, error);
 }
 
-static int show(struct top *top, const struct invocation *invocation, uint64_t delay_ns, struct error *error)
+static int show(struct top *top, const struct invocation *invocation, uint64_t delay_ns,
+		struct error *error)
 {
 	struct waiter *waiter;
 	int err = reader_new(invocation, &top->reader, error);
@@ -141,15 +143,19 @@ static int show(struct top *top, const struct invocation *invocation, uint64_t d
 	if (err < 0)
 		return err;
 	waiter = reader_waiter(top->reader);
-	if (watch_fd(&top->keys, waiter->loop, STDIN_FILENO, on_input, top) < 0 || watch_timer(&top->timer, waiter->loop, on_timer, top) < 0)
+	if (watch_fd(&top->keys, waiter->loop, STDIN_FILENO, on_input, top) < 0 ||
+	    watch_timer(&top->timer, waiter->loop, on_timer, top) < 0)
 		return error_set(error, -errno, "cannot wait for keys: %m");
 	watch_set_timer(&top->timer, MIN(delay_ns, NS_PER_SECOND / 2), delay_ns);
-	snprintf(top->screen.origin, sizeof(top->screen.origin), "%s%s", reader_is_remote(top->reader) ? "from the agent at " : "measured here, as no agent runs",
+	snprintf(top->screen.origin, sizeof(top->screen.origin), "%s%s",
+		 reader_is_remote(top->reader) ? "from the agent at "
+					       : "measured here, as no agent runs",
 		 reader_is_remote(top->reader) ? invocation->config->listen : "");
 	log_set_level(LOG_LEVEL_ERROR);
 	err = screen_open(&top->screen, error);
 
-	for (bool changed = true; err >= 0 && !top->quitting && !waiter->stopping && !waiter->hung_up;) {
+	for (bool changed = true;
+	     err >= 0 && !top->quitting && !waiter->stopping && !waiter->hung_up;) {
 		if (changed)
 			screen_draw(&top->screen, &top->board);
 		err = loop_step(waiter->loop, -1);
@@ -164,7 +170,8 @@ static int show(struct top *top, const struct invocation *invocation, uint64_t d
 
 static int run(const struct invocation *invocation)
 {
-	int sort = invocation_choice(invocation, "sort", "cpu|ipc|misses|cpu-wait|lock-wait|name"), err;
+	int sort = invocation_choice(invocation, "sort", "cpu|ipc|misses|cpu-wait|lock-wait|name"),
+	    err;
 	uint64_t delay_ns = NS_PER_SECOND;
 	struct top top = { .board.sort = MAX(sort, 0) };
 	struct error error;
@@ -175,7 +182,8 @@ static int run(const struct invocation *invocation)
 		log_error("top needs a terminal; `cgmeter stat` prints the same figures once");
 		return EXIT_USAGE;
 	}
-	snprintf(top.board.filter, sizeof(top.board.filter), "%s", invocation_option(invocation, "filter") ?: "");
+	snprintf(top.board.filter, sizeof(top.board.filter), "%s",
+		 invocation_option(invocation, "filter") ?: "");
 	err = show(&top, invocation, MAX(delay_ns, DELAY_MIN_NS), &error);
 	screen_close(&top.screen);
 	watch_done(&top.keys);

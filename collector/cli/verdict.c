@@ -7,10 +7,12 @@
 #include "cli/reader.h"
 #include "cli/window.h"
 #include "model/blame.h"
+#include "source/locks/metrics.h"
 #include "source/sched.h"
 #include "source/usage.h"
 
-/* A wait matters when it is at least this share of the window, and of the time that the unit ran. */
+/* A wait matters when it is at least this share of the window, and of the time that the unit ran.
+ */
 #define WAIT_OF_WINDOW 0.005
 #define WAIT_OF_RUNNING 0.1
 /* Waking an idle CPU takes this long at most, so shorter waits matter only in bulk. */
@@ -18,7 +20,8 @@
 #define BULK_OF_WINDOW 0.2
 #define STALL_OF_WINDOW 0.05
 
-static double views_sum(const struct unit_views *views, const struct metric *metric, const char *label, const char *value)
+static double views_sum(const struct unit_views *views, const struct metric *metric,
+			const char *label, const char *value)
 {
 	double sum = NAN;
 
@@ -42,8 +45,11 @@ static void add_share(struct verdict *verdict, const struct share *share)
 {
 	struct share *smallest = &verdict->shares[0];
 
-	for (struct share *same = verdict->shares; same < verdict->shares + verdict->share_count; same++) {
-		if (text_equal(same->resource, share->resource) && text_equal(same->cause, share->cause) && text_equal(same->culprit_id, share->culprit_id)) {
+	for (struct share *same = verdict->shares; same < verdict->shares + verdict->share_count;
+	     same++) {
+		if (text_equal(same->resource, share->resource) &&
+		    text_equal(same->cause, share->cause) &&
+		    text_equal(same->culprit_id, share->culprit_id)) {
 			same->seconds += share->seconds;
 			return;
 		}
@@ -56,11 +62,13 @@ static void add_share(struct verdict *verdict, const struct share *share)
 		*smallest = *share;
 }
 
-static void add_blame(struct verdict *verdict, const struct unit_views *views, const struct sample *sample)
+static void add_blame(struct verdict *verdict, const struct unit_views *views,
+		      const struct sample *sample)
 {
 	const struct labels *labels = sample->own_labels;
 	const char *id = labels_get(labels, "culprit_id");
-	struct share share = { labels_get(labels, "resource") ?: "", labels_get(labels, "cause") ?: "", .seconds = sample->value };
+	struct share share = { labels_get(labels, "resource") ?: "",
+			       labels_get(labels, "cause") ?: "", .seconds = sample->value };
 
 	if (id && !text_equal(id, "other") && is_among(views, id)) {
 		share.cause = "self";
@@ -72,7 +80,8 @@ static void add_blame(struct verdict *verdict, const struct unit_views *views, c
 	add_share(verdict, &share);
 }
 
-static void add_sample(struct verdict *verdict, const struct unit_views *views, const struct sample *sample)
+static void add_sample(struct verdict *verdict, const struct unit_views *views,
+		       const struct sample *sample)
 {
 	if (sample->metric == &metric_runqueue_wait)
 		verdict->cpu_waits += (double)sample_observations(sample);
@@ -80,7 +89,8 @@ static void add_sample(struct verdict *verdict, const struct unit_views *views, 
 		return;
 	else if (sample->metric == &metric_blame)
 		add_blame(verdict, views, sample);
-	else if (sample->metric == &metric_lock_caller_wait && !text_equal(sample_label(sample, "caller"), "other") &&
+	else if (sample->metric == &metric_lock_caller_wait &&
+		 !text_equal(sample_label(sample, "caller"), "other") &&
 		 (!verdict->top_caller || sample->value > verdict->top_caller->value))
 		verdict->top_caller = sample;
 }
@@ -95,11 +105,13 @@ static int compare_shares(const void *left, const void *right)
 static bool matters(const struct verdict *verdict, const char *resource)
 {
 	bool is_cpu = text_equal(resource, "cpu");
-	double wait = is_cpu ? verdict->cpu_wait : verdict->lock_wait, seconds = window_seconds(verdict->window);
+	double wait = is_cpu ? verdict->cpu_wait : verdict->lock_wait,
+	       seconds = window_seconds(verdict->window);
 
 	if (!(wait >= WAIT_OF_WINDOW * seconds && wait >= WAIT_OF_RUNNING * fmax(verdict->ran, 0)))
 		return false;
-	return !is_cpu || wait >= WAKE_UP_SECONDS * verdict->cpu_waits || wait >= BULK_OF_WINDOW * seconds;
+	return !is_cpu || wait >= WAKE_UP_SECONDS * verdict->cpu_waits ||
+	       wait >= BULK_OF_WINDOW * seconds;
 }
 
 /* Five neighbours together can outweigh the unit's own threads, though none does alone. */
@@ -108,7 +120,8 @@ static double cause_seconds(const struct verdict *verdict, const struct share *s
 	double sum = 0;
 
 	for (size_t i = 0; i < verdict->share_count; i++)
-		if (text_equal(verdict->shares[i].resource, share->resource) && text_equal(verdict->shares[i].cause, share->cause))
+		if (text_equal(verdict->shares[i].resource, share->resource) &&
+		    text_equal(verdict->shares[i].cause, share->cause))
 			sum += verdict->shares[i].seconds;
 	return sum;
 }
@@ -121,14 +134,16 @@ static void find_main_cause(struct verdict *verdict)
 	};
 	double heaviest = 0;
 
-	for (const struct share *share = verdict->shares; share < verdict->shares + verdict->share_count; share++) {
+	for (const struct share *share = verdict->shares;
+	     share < verdict->shares + verdict->share_count; share++) {
 		if (matters(verdict, share->resource) && cause_seconds(verdict, share) > heaviest) {
 			heaviest = cause_seconds(verdict, share);
 			verdict->main = *share;
 		}
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(stalls); i++) {
-		if (stalls[i].seconds > fmax(heaviest, STALL_OF_WINDOW * window_seconds(verdict->window))) {
+		if (stalls[i].seconds >
+		    fmax(heaviest, STALL_OF_WINDOW * window_seconds(verdict->window))) {
 			heaviest = stalls[i].seconds;
 			verdict->main = stalls[i];
 		}
@@ -161,8 +176,12 @@ void verdict_make(const struct batch *window, const struct unit_views *views, st
 	*ret = (struct verdict){
 		.window = window,
 		.ran = views_sum(views, &metric_cpu, NULL, NULL),
-		.cpu_wait = source_is_up(window, "sched") ? fmax(views_sum(views, &metric_runqueue_wait, NULL, NULL), 0) : NAN,
-		.lock_wait = source_is_up(window, "locks") ? fmax(views_sum(views, &metric_lock_wait, NULL, NULL), 0) : NAN,
+		.cpu_wait = source_is_up(window, "sched")
+				    ? fmax(views_sum(views, &metric_runqueue_wait, NULL, NULL), 0)
+				    : NAN,
+		.lock_wait = source_is_up(window, "locks")
+				     ? fmax(views_sum(views, &metric_lock_wait, NULL, NULL), 0)
+				     : NAN,
 		.memory_stall = views_sum(views, &metric_pressure, "resource", "memory"),
 		.io_stall = views_sum(views, &metric_pressure, "resource", "io"),
 	};
@@ -174,14 +193,17 @@ void verdict_make(const struct batch *window, const struct unit_views *views, st
 	find_main_cause(ret);
 }
 
-const char *share_culprit(const struct verdict *verdict, const struct share *share, char out[VIEW_NAME_SIZE])
+const char *share_culprit(const struct verdict *verdict, const struct share *share,
+			  char out[VIEW_NAME_SIZE])
 {
 	if (!share->culprit_id)
 		return NULL;
-	return view_name_of_id(verdict->window, share->culprit_id, share->culprit_namespace, share->culprit_pod, out);
+	return view_name_of_id(verdict->window, share->culprit_id, share->culprit_namespace,
+			       share->culprit_pod, out);
 }
 
-const char *share_describe(const struct verdict *verdict, const struct share *share, char out[VIEW_NAME_SIZE])
+const char *share_describe(const struct verdict *verdict, const struct share *share,
+			   char out[VIEW_NAME_SIZE])
 {
 	char room[VIEW_NAME_SIZE];
 	const char *culprit = share_culprit(verdict, share, room), *words = "unknown";

@@ -18,7 +18,7 @@ struct verdict {
 	const struct batch *window;
 	char name[VIEW_NAME_SIZE];
 	double ran, cpu_wait, lock_wait, memory_stall, io_stall;
-	double cpu_waits; /* how many */
+	double cpu_waits;			 /* how many */
 	struct share shares[VERDICT_SHARES_MAX]; /* the largest first */
 	size_t share_count;
 	const struct sample *top_caller; /* NULL if no caller is known */
@@ -29,6 +29,8 @@ struct verdict {
 /* The views are the containers of one pod, or a single unit. */
 void verdict_make(const struct batch *window, const struct unit_views *views, struct verdict *ret);
 /* A few words for a share's cause: "neighbour shop/db-0", "its CPU limit". Returns out. */
-const char *share_describe(const struct verdict *verdict, const struct share *share, char out[VIEW_NAME_SIZE]);
+const char *share_describe(const struct verdict *verdict, const struct share *share,
+			   char out[VIEW_NAME_SIZE]);
 /* The culprit's name, safe to print, or NULL. */
-const char *share_culprit(const struct verdict *verdict, const struct share *share, char out[VIEW_NAME_SIZE]);
+const char *share_culprit(const struct verdict *verdict, const struct share *share,
+			  char out[VIEW_NAME_SIZE]);

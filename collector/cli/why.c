@@ -10,7 +10,10 @@
 
 #define WIDTH 80
 
-enum format { FORMAT_TEXT, FORMAT_JSON };
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON
+};
 
 static json_t *measured(double value)
 {
@@ -21,17 +24,20 @@ static json_t *share_to_json(const struct verdict *verdict, const struct share *
 {
 	char culprit[VIEW_NAME_SIZE];
 
-	return json_pack("{sssssfss*ss*ss*ss*}", "resource", share->resource, "cause", share->cause, "seconds", share->seconds,
-			 "culprit", share_culprit(verdict, share, culprit), "culprit_id", share->culprit_id,
-			 "culprit_namespace", share->culprit_namespace, "culprit_pod", share->culprit_pod);
+	return json_pack("{sssssfss*ss*ss*ss*}", "resource", share->resource, "cause", share->cause,
+			 "seconds", share->seconds, "culprit",
+			 share_culprit(verdict, share, culprit), "culprit_id", share->culprit_id,
+			 "culprit_namespace", share->culprit_namespace, "culprit_pod",
+			 share->culprit_pod);
 }
 
 static json_t *caller_to_json(const struct sample *caller)
 {
 	if (!caller)
 		return json_null();
-	return json_pack("{ss*ss*ss*sf}", "caller", sample_label(caller, "caller"), "type", sample_label(caller, "type"),
-			 "lock", sample_label(caller, "lock"), "seconds", caller->value);
+	return json_pack("{ss*ss*ss*sf}", "caller", sample_label(caller, "caller"), "type",
+			 sample_label(caller, "type"), "lock", sample_label(caller, "lock"),
+			 "seconds", caller->value);
 }
 
 static int print_json(const struct verdict *verdict, const struct unit_views *views)
@@ -41,16 +47,21 @@ static int print_json(const struct verdict *verdict, const struct unit_views *vi
 	int err = 0;
 
 	for (size_t i = 0; i < views->count; i++)
-		err |= json_array_append_new(ids, json_string(labels_get(views->items[i].labels, "id")));
+		err |= json_array_append_new(ids,
+					     json_string(labels_get(views->items[i].labels, "id")));
 	for (size_t i = 0; i < verdict->share_count; i++)
 		err |= json_array_append_new(causes, share_to_json(verdict, &verdict->shares[i]));
 	explain_summary(verdict, &summary);
-	document = json_pack("{sssOsfsssssososososososOso}", "unit", verdict->name, "ids", ids,
-			     "duration_seconds", window_seconds(verdict->window), "summary", summary.data, "advice", explain_advice(verdict),
-			     "verdict", verdict->in_trouble ? share_to_json(verdict, &verdict->main) : json_null(),
-			     "cpu_seconds", measured(verdict->ran), "cpu_wait_seconds", measured(verdict->cpu_wait),
-			     "lock_wait_seconds", measured(verdict->lock_wait), "memory_stall_seconds", measured(verdict->memory_stall),
-			     "io_stall_seconds", measured(verdict->io_stall), "causes", causes, "top_lock_caller", caller_to_json(verdict->top_caller));
+	document = json_pack(
+		"{sssOsfsssssososososososOso}", "unit", verdict->name, "ids", ids,
+		"duration_seconds", window_seconds(verdict->window), "summary", summary.data,
+		"advice", explain_advice(verdict), "verdict",
+		verdict->in_trouble ? share_to_json(verdict, &verdict->main) : json_null(),
+		"cpu_seconds", measured(verdict->ran), "cpu_wait_seconds",
+		measured(verdict->cpu_wait), "lock_wait_seconds", measured(verdict->lock_wait),
+		"memory_stall_seconds", measured(verdict->memory_stall), "io_stall_seconds",
+		measured(verdict->io_stall), "causes", causes, "top_lock_caller",
+		caller_to_json(verdict->top_caller));
 	return document && !err ? print_document(document) : -ENOMEM;
 }
 
@@ -71,10 +82,12 @@ static int check_name(struct reader *reader, const char *name, struct error *err
 	_cleanup_(batch_unrefp) struct batch *snapshot = NULL;
 	_cleanup_(views_done) struct unit_views views = {};
 
-	return reader_snapshot(reader, &snapshot, error) ?: views_find(snapshot, name, &views, error);
+	return reader_snapshot(reader, &snapshot, error)
+		       ?: views_find(snapshot, name, &views, error);
 }
 
-static int measure(const struct invocation *invocation, uint64_t duration_ns, enum format format, struct error *error)
+static int measure(const struct invocation *invocation, uint64_t duration_ns, enum format format,
+		   struct error *error)
 {
 	_cleanup_(reader_freep) struct reader *reader = NULL;
 	_cleanup_(batch_unrefp) struct batch *window = NULL;

@@ -57,8 +57,8 @@ static void add_sample(struct window *window, struct entry *entry, const struct 
 {
 	size_t count = bucket_count(sample);
 
-	/* A series that was away has started again from zero. */
-	if (entry->seen_in + 1 < window->snapshots) {
+	/* A series that was away, or fell by more than a dip, has started again from zero. */
+	if (entry->seen_in + 1 < window->snapshots || sample->value < entry->last.value / 2) {
 		entry->last.value = 0;
 		memset(entry->buckets, 0, count * sizeof(entry->buckets[0]));
 	}
