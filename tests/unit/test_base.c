@@ -1,4 +1,9 @@
-#include "cmocka_all.h"
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
 
 #include <locale.h>
 
@@ -13,10 +18,10 @@ static void test_invalid_utf8_stays_distinct(_unused_ void **state)
 		{ "caf\xc3\xa9 \xf0\x9f\x90\xb3", "caf\xc3\xa9 \xf0\x9f\x90\xb3" },
 		{ "a\xff", "a\uFFFDff" },
 		{ "a\xfe", "a\uFFFDfe" },
-		{ "\xc0\xaf", "\uFFFDc0\uFFFDaf" }, /* too long a form */
-		{ "\xed\xa0\x80", "\uFFFDed\uFFFDa0\uFFFD80" }, /* a surrogate */
+		{ "\xc0\xaf", "\uFFFDc0\uFFFDaf" },			    /* too long a form */
+		{ "\xed\xa0\x80", "\uFFFDed\uFFFDa0\uFFFD80" },		    /* a surrogate */
 		{ "\xf4\x90\x80\x80", "\uFFFDf4\uFFFD90\uFFFD80\uFFFD80" }, /* beyond U+10FFFF */
-		{ "\xe2\x82", "\uFFFDe2\uFFFD82" }, /* cut short */
+		{ "\xe2\x82", "\uFFFDe2\uFFFD82" },			    /* cut short */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -32,7 +37,8 @@ static void test_control_characters_are_escaped(_unused_ void **state)
 {
 	char out[64];
 
-	assert_string_equal(text_printable(out, sizeof(out), "a\x1b[2J\x7f\xc2\x9b\xff\xc3\xa9"), "a\\x1b[2J\\x7f\\xc2\\x9b\\xff\xc3\xa9");
+	assert_string_equal(text_printable(out, sizeof(out), "a\x1b[2J\x7f\xc2\x9b\xff\xc3\xa9"),
+			    "a\\x1b[2J\\x7f\\xc2\\x9b\\xff\xc3\xa9");
 	assert_string_equal(text_printable(out, 4, "ab\xc3\xa9"), "ab");
 }
 
@@ -67,7 +73,9 @@ static bool is_odd(void *value, _unused_ void *context)
 
 static void test_idmap_agrees_with_an_array(_unused_ void **state)
 {
-	enum { KEYS = 700 };
+	enum {
+		KEYS = 700
+	};
 	_cleanup_(idmap_done) struct idmap map = {};
 	uintptr_t truth[KEYS] = {};
 	unsigned int seed = 1;

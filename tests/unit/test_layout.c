@@ -1,4 +1,9 @@
-#include "cmocka_all.h"
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
 
 #include <stdio.h>
 #include <string.h>
@@ -13,19 +18,26 @@
 #define H "0d13f2712306f590befd68627710fe0c"
 #define BURSTABLE "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" U_ ".slice"
 #define BESTEFFORT "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod" U_ ".slice"
-#define KIND "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-burstable.slice/kubelet-kubepods-burstable-pod" U_ ".slice/cri-containerd-" ID ".scope"
+#define KIND                                                                      \
+	"/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-burstable.slice/" \
+	"kubelet-kubepods-burstable-pod" U_ ".slice/cri-containerd-" ID ".scope"
 #define ROOTLESS "/user.slice/user-1000.slice/user@1000.service/user.slice"
 
-/* What is expected: kind, container id, pod UID, QoS, runtime, name, and "sandbox"; - if unknown. */
+/* What is expected: kind, container id, pod UID, QoS, runtime, name, and "sandbox"; - if unknown.
+ */
 static const struct {
 	const char *path, *expected;
 } cases[] = {
-	{ BURSTABLE "/cri-containerd-" ID ".scope", "container " ID " " U " Burstable containerd -" },
-	{ "/kubepods.slice/kubepods-pod" U_ ".slice/crio-" ID ".scope", "container " ID " " U " Guaranteed cri-o -" },
+	{ BURSTABLE "/cri-containerd-" ID ".scope",
+	  "container " ID " " U " Burstable containerd -" },
+	{ "/kubepods.slice/kubepods-pod" U_ ".slice/crio-" ID ".scope",
+	  "container " ID " " U " Guaranteed cri-o -" },
 	{ "/kubepods/besteffort/pod" U "/" ID, "container " ID " " U " BestEffort - -" },
 	{ "/kubepods/pod" U "/" ID, "container " ID " " U " Guaranteed - -" },
 	{ "/kubepods/burstable/pod" H "/" ID, "container " ID " " H " Burstable - -" },
-	{ "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" H ".slice/cri-containerd-" ID, "container " ID " " H " Burstable containerd -" },
+	{ "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" H
+	  ".slice/cri-containerd-" ID,
+	  "container " ID " " H " Burstable containerd -" },
 	{ BURSTABLE "/crio-" ID ".scope", "container " ID " " U " Burstable cri-o -" },
 	{ BURSTABLE "/crio-" ID ".scope/container", "none" },
 	{ BESTEFFORT "/crio-conmon-" ID ".scope", "none" },
@@ -33,13 +45,17 @@ static const struct {
 	{ "/kubepods/besteffort/pod" U "/crio-" ID, "container " ID " " U " BestEffort cri-o -" },
 	{ "/kubepods/besteffort/pod" U "/crio-conmon-" ID, "none" },
 	{ BESTEFFORT "/docker-" ID ".scope", "container " ID " " U " BestEffort docker -" },
-	{ "/system.slice/containerd.service/kubepods-burstable-pod" U_ ".slice:cri-containerd:" ID, "container " ID " " U " Burstable containerd -" },
+	{ "/system.slice/containerd.service/kubepods-burstable-pod" U_ ".slice:cri-containerd:" ID,
+	  "container " ID " " U " Burstable containerd -" },
 	{ KIND, "container " ID " " U " Burstable containerd -" },
-	{ "/system.slice/docker-" ID2 ".scope" KIND, "container " ID " " U " Burstable containerd -" },
+	{ "/system.slice/docker-" ID2 ".scope" KIND,
+	  "container " ID " " U " Burstable containerd -" },
 	{ "/system.slice/docker-" ID2 ".scope/system.slice/containerd.service", "none" },
 	{ "/kubelet/kubepods/besteffort/pod" U "/" ID, "container " ID " " U " BestEffort - -" },
-	{ "/system.slice/k3s.service/kubepods/burstable/pod" U "/" ID, "container " ID " " U " Burstable - -" },
-	{ "/system.slice/k3s.service" BURSTABLE "/cri-containerd-" ID ".scope", "container " ID " " U " Burstable containerd -" },
+	{ "/system.slice/k3s.service/kubepods/burstable/pod" U "/" ID,
+	  "container " ID " " U " Burstable - -" },
+	{ "/system.slice/k3s.service" BURSTABLE "/cri-containerd-" ID ".scope",
+	  "container " ID " " U " Burstable containerd -" },
 	{ "/kubepods/pod" U "/" ID "/kube-proxy", "none" },
 	{ "/system.slice/docker-" ID ".scope/init", "none" },
 	{ "/system.slice/docker-" ID ".scope", "container " ID " - - docker -" },
@@ -58,17 +74,23 @@ static const struct {
 	{ "/nomad.slice/share.slice/" U ".web.scope", "container " U ".web - - nomad " U ".web" },
 	{ "/nomad.slice/reserve.slice/" U ".web.scope", "container " U ".web - - nomad " U ".web" },
 	{ "/nomad.slice/" U ".web.scope", "container " U ".web - - nomad " U ".web" },
-	{ "/ecstasks.slice/ecstasks-" H ".slice/docker-" ID ".scope", "container " ID " - - docker -" },
+	{ "/ecstasks.slice/ecstasks-" H ".slice/docker-" ID ".scope",
+	  "container " ID " - - docker -" },
 	{ "/ecs/prod/" H "/" ID, "container " ID " - - docker -" },
 	{ "/ecs/" U "/" ID, "container " ID " - - docker -" },
-	{ "/kubepods/burstable/pod" U "/kata_" ID, "container " ID " " U " Burstable kata - sandbox" },
+	{ "/kubepods/burstable/pod" U "/kata_" ID,
+	  "container " ID " " U " Burstable kata - sandbox" },
 	{ "/kata_overhead/" ID, "container " ID " - - kata - sandbox" },
-	{ "/kubepods-burstable-pod" U ".slice:cri-containerd:" ID, "container " ID " " U " Burstable containerd -" },
-	{ "/machine.slice/machine-qemu\\x2d3\\x2dwin11\\x2deval.scope", "machine - - - libvirt win11-eval" },
+	{ "/kubepods-burstable-pod" U ".slice:cri-containerd:" ID,
+	  "container " ID " " U " Burstable containerd -" },
+	{ "/machine.slice/machine-qemu\\x2d3\\x2dwin11\\x2deval.scope",
+	  "machine - - - libvirt win11-eval" },
 	{ "/machine.slice/machine-qemu\\x2d3\\x2dwin11\\x2deval.scope/libvirt/vcpu0", "none" },
 	{ "/machine/qemu-3-web.libvirt-qemu", "machine - - - libvirt web" },
-	{ "/system.slice/system-postgresql.slice/postgresql@9.4-main.service", "service - - - - postgresql@9.4-main.service" },
-	{ "/system.slice/fsck@dev-disk-by\\x2duuid.service", "service - - - - fsck@dev-disk-by-uuid.service" },
+	{ "/system.slice/system-postgresql.slice/postgresql@9.4-main.service",
+	  "service - - - - postgresql@9.4-main.service" },
+	{ "/system.slice/fsck@dev-disk-by\\x2duuid.service",
+	  "service - - - - fsck@dev-disk-by-uuid.service" },
 	{ "/system.slice/system-serial\\x2dgetty.slice", "none" },
 	{ "/podruntime/kubelet", "none" },
 	{ "/system/dashboard", "none" },
@@ -106,10 +128,13 @@ static void test_every_layout(_unused_ void **state)
 
 		assert_in_range(kind, UNIT_NONE, UNIT_SERVICE);
 		if (kind != UNIT_NONE)
-			snprintf(found, sizeof(found), "%s %s %s %s %s %s%s", kinds[kind], identity.container_id ?: "-", identity.pod_uid ?: "-",
-				 identity.qos ?: "-", identity.runtime ?: "-", identity.name ?: "-", identity.is_sandbox ? " sandbox" : "");
+			snprintf(found, sizeof(found), "%s %s %s %s %s %s%s", kinds[kind],
+				 identity.container_id ?: "-", identity.pod_uid ?: "-",
+				 identity.qos ?: "-", identity.runtime ?: "-", identity.name ?: "-",
+				 identity.is_sandbox ? " sandbox" : "");
 		if (strcmp(found, cases[i].expected) != 0)
-			fail_msg("%s gives \"%s\", not \"%s\"", cases[i].path, found, cases[i].expected);
+			fail_msg("%s gives \"%s\", not \"%s\"", cases[i].path, found,
+				 cases[i].expected);
 	}
 }
 

@@ -1,5 +1,10 @@
 /* The tally, seen through its batches, the text format and snapshots. */
-#include "cmocka_all.h"
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
 
 #include <errno.h>
 #include <stdio.h>
@@ -13,8 +18,12 @@
 static DEFINE_METRIC(work) = { .name = "work_total", .help = "Work.", .labels = { "kind" } };
 static DEFINE_METRIC(level) = { .name = "level", .help = "Level.", .type = METRIC_GAUGE };
 static DEFINE_METRIC(delay) = {
-	.name = "delay_seconds", .help = "Delay.", .type = METRIC_HISTOGRAM, .divisor = 1000,
-	.bounds = (const double[]){ 0.001, 1 }, .bound_count = 2,
+	.name = "delay_seconds",
+	.help = "Delay.",
+	.type = METRIC_HISTOGRAM,
+	.divisor = 1000,
+	.bounds = (const double[]){ 0.001, 1 },
+	.bound_count = 2,
 };
 
 static struct {
@@ -50,10 +59,12 @@ static struct unit *new_unit(const char *id)
 	return unit;
 }
 
-static const struct sample *find(const struct batch *batch, const struct metric *metric, const char *id, const char *kind)
+static const struct sample *find(const struct batch *batch, const struct metric *metric,
+				 const char *id, const char *kind)
 {
 	batch_for_each_of(sample, batch, metric)
-		if (text_equal(sample_label(sample, "id"), id) && text_equal(sample_label(sample, "kind"), kind))
+		if (text_equal(sample_label(sample, "id"), id) &&
+		    text_equal(sample_label(sample, "kind"), kind))
 			return sample;
 	return NULL;
 }
@@ -176,7 +187,10 @@ static void test_a_ratio_is_the_intervals_own(_unused_ void **state)
 
 static void test_rivals_are_bounded_add_up_and_never_fall(_unused_ void **state)
 {
-	enum { RIVALS = 40, KEEP = 3 };
+	enum {
+		RIVALS = 40,
+		KEEP = 3
+	};
 	double last[RIVALS + 1] = {};
 	struct unit *unit = new_unit("a");
 	unsigned int seed = 1, stale = 0;
@@ -187,10 +201,12 @@ static void test_rivals_are_bounded_add_up_and_never_fall(_unused_ void **state)
 		char name[16];
 
 		for (int i = 0; i < 60; i++) {
-			int rival = i == 59 ? heavy : rand_r(&seed) % RIVALS, amount = i == 59 ? 5000 : rand_r(&seed) % 100;
+			int rival = i == 59 ? heavy : rand_r(&seed) % RIVALS,
+			    amount = i == 59 ? 5000 : rand_r(&seed) % 100;
 
 			snprintf(name, sizeof(name), "%d", rival + 1);
-			tally_add_ranked(world.tally, unit, &work, VALUES(name), VALUES("rest"), KEEP, amount);
+			tally_add_ranked(world.tally, unit, &work, VALUES(name), VALUES("rest"),
+					 KEEP, amount);
 			added += amount;
 		}
 		next_batch();
@@ -248,7 +264,8 @@ static void test_text_format_and_dropped_parts(_unused_ void **state)
 
 	tally_observe(world.tally, unit, &delay, NULL, (uint64_t[]){ 1, 0, 2 }, 4100);
 #define ID "{id=\"q\\\"\\\\\\n\uFFFDff\""
-	assert_text_has(next_batch(), "# HELP delay_seconds Delay.\n# TYPE delay_seconds histogram\n"
+	assert_text_has(next_batch(),
+			"# HELP delay_seconds Delay.\n# TYPE delay_seconds histogram\n"
 			"delay_seconds_bucket" ID ",le=\"0.001\"} 1\n"
 			"delay_seconds_bucket" ID ",le=\"1\"} 1\n"
 			"delay_seconds_bucket" ID ",le=\"+Inf\"} 3\n"
@@ -279,7 +296,8 @@ static struct batch *snapshot_over_the_wire(void)
 
 static void test_a_window_holds_what_grew_also_for_units_that_ended(_unused_ void **state)
 {
-	_cleanup_(batch_unrefp) struct batch *first = NULL, *second = NULL, *third = NULL, *grown = NULL;
+	_cleanup_(batch_unrefp) struct batch *first = NULL, *second = NULL, *third = NULL,
+					     *grown = NULL;
 	struct unit *old = new_unit("old"), *brief = new_unit("brief");
 	struct window *window;
 
@@ -297,7 +315,8 @@ static void test_a_window_holds_what_grew_also_for_units_that_ended(_unused_ voi
 	assert_null(find(third, &work, "brief", NULL));
 	assert_value(grown, &work, "brief", NULL, 9);
 	assert_value(grown, &delay, "old", NULL, 0.5);
-	assert_memory_equal(find(grown, &delay, "old", NULL)->buckets, ((uint64_t[]){ 0, 2, 0 }), 3 * sizeof(uint64_t));
+	assert_memory_equal(find(grown, &delay, "old", NULL)->buckets, ((uint64_t[]){ 0, 2, 0 }),
+			    3 * sizeof(uint64_t));
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
