@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* What a pause container may use: to start on any machine, to start as a rule, and afterwards. */
-#define SET_UP_CPU_MAX_NS (2 * NS_PER_SECOND)
+/* What a pause container may use: to start even under emulation, to start as a rule, and after. */
+#define SET_UP_CPU_MAX_NS (10 * NS_PER_SECOND)
 #define SET_UP_CPU_USUAL_NS (200 * NS_PER_MS)
 #define IDLE_CPU_MAX_NS (50 * NS_PER_MS)
 
