@@ -1,0 +1,65 @@
+image:
+  repository: localhost/cgmeter
+  tag: ""  # default: the chart's appVersion
+  digest: ""  # sha256:...; wins over the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The agent's configuration file (docs/configuration.md). The chart sets listen, paths and spool.dir.
+# Running agents take a change within the kubelet's sync period, about a minute.
+config: {}
+#  labels: {cluster: prod}
+#  push:
+#    - url: https://metrics.example/api/v1/write
+#      bearer_token_file: /run/secrets/metrics-token/token
+
+# Replace the pods one by one when the configuration changes, and stop at the first that fails.
+# Without it, every agent takes the new configuration at once, with no restart.
+rollOnConfigChange: false
+
+# Secrets of this namespace. Each is mounted at /run/secrets/NAME.
+secrets: []
+
+# Debian's and Ubuntu's kernels refuse perf events to anything less while
+# kernel.perf_event_paranoid is above 2, their default. Switch it off on other nodes.
+sysAdmin: true
+
+# Merged over the container's security context, for example seLinuxOptions.
+securityContext: {}
+
+# Directories of the container runtime to read names from, besides /var/log/containers. They also
+# hold every container's environment, so see docs/security.md first.
+runtimeDirectories: []
+#  - /run/containerd/io.containerd.runtime.v2.task
+
+spool:
+  # Keeps unsent batches across restarts and upgrades. "" keeps them in the pod, and loses them with it.
+  hostPath: /var/lib/cgmeter
+
+# Of /metrics and the probes, on the pod's address.
+port: 9746
+
+podMonitor:
+  enabled: false
+  interval: ""
+  labels: {}
+
+# BPF maps are charged to the pod, and some grow with the node's CPUs: see docs/kubernetes.md.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {cpu: "1", memory: 256Mi}
+
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+tolerations:
+  - operator: Exists
+priorityClassName: ""
+
+# Of a rolling update. Two agents never share a node, so there is no surge.
+maxUnavailable: 1
+minReadySeconds: 10
+
+podLabels: {}
+podAnnotations: {}
+env: []
