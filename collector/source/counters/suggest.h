@@ -1,0 +1,7 @@
+#pragma once
+
+#include "source/counters/machine.h"
+
+/* Finds the event that a misspelled name is close to. pmu, unless NULL, narrows the search. */
+bool suggest_event(const struct machine *machine, const char *pmu, const char *name,
+		   char out[static SPELLING_MAX]);
