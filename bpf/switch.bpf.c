@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* One program on the context switch, for every source that needs one. */
+#include "bpf/counters.bpf.h"
 #include "bpf/kernel.h"
 #include "bpf/sched.bpf.h"
 
 /* The parts that are loaded. The verifier drops the code of the others. */
+const volatile bool with_counters = false;
 const volatile bool with_sched = false;
 
 SEC("tp_btf/sched_switch")
 int cgmeter_switch(__u64 *args)
 {
-	const struct task_struct *next = (const void *)args[2];
+	const struct task_struct *prev = (const void *)args[1], *next = (const void *)args[2];
 	/* Idle time is nobody's. */
 	__u64 next_cgroup = next->pid ? task_cgroup_id(next) : 0;
 
+	if (with_counters)
+		counters_switch(prev->pid, next->pid, next_cgroup, false);
 	if (with_sched)
 		sched_on_switch((const void *)next, next_cgroup);
 	return 0;
@@ -30,6 +34,21 @@ SEC("raw_tp")
 int cgmeter_barrier(void *unused)
 {
 	return sched_is_supported(NULL);
+}
+
+/* Run on each CPU to account for the task that has it now. */
+SEC("raw_tp")
+int cgmeter_flush(void *unused)
+{
+	counters_flush(true);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int cgmeter_move(__u64 *args)
+{
+	counters_on_move((const void *)args[0], (const void *)args[2], (bool)args[3]);
+	return 0;
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

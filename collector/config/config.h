@@ -80,6 +80,7 @@ struct counters_config {
 	bool enabled;
 	enum counter_engine engine;
 	bool per_cpu;
+	uint32_t map_entries; /* of the shared engine's tables; 0: to suit the node */
 	struct group_list groups;
 	struct group_list uncore;
 	struct preset_list presets; /* the built-in ones and the user's */

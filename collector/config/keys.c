@@ -133,6 +133,7 @@ static const struct key counters_keys[] = {
 	KEY(enabled, &bool_type, "true"),
 	KEY(engine, &engine_type, "auto"),
 	KEY(per_cpu, &bool_type, "false"),
+	KEY(map_entries, &map_entries_type),
 	KEY(groups, &groups_type,
 	    "[[cycles, instructions], [page-faults, context-switches, cpu-migrations]]"),
 	KEY(uncore, &groups_type),

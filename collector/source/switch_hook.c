@@ -3,8 +3,11 @@
 #include <bpf/bpf.h>
 
 #include "base/bpf_load.h"
+#include "bpf/counters.h"
 
 #define DRAIN_BUFFER_SIZE (32 * 1024)
+#define COUNTERS_ENTRIES 10240
+#define COUNTERS_ENTRIES_PER_CPU 512
 
 DEFINE_CLEANUP(struct switch_bpf *, switch_bpf__destroy)
 
@@ -27,6 +30,27 @@ static void prepare_sched(struct switch_bpf *skeleton, const struct config *conf
 		bpf_map__set_max_entries(sized[i], config->sched.map_entries);
 }
 
+static void prepare_counters(struct switch_bpf *skeleton, const struct counters_config *config,
+			     bool wanted)
+{
+	long spread =
+		config->per_cpu ? COUNTERS_ENTRIES_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN) : 0;
+	uint32_t entries = config->map_entries ?: MAX(COUNTERS_ENTRIES, spread);
+	int cpu_count = libbpf_num_possible_cpus();
+
+	skeleton->rodata->with_counters = wanted;
+	bpf_program__set_autoload(skeleton->progs.cgmeter_flush, wanted);
+	bpf_program__set_autoload(skeleton->progs.cgmeter_move, wanted);
+	bpf_map__set_max_entries(skeleton->maps.counters_moves, sysconf(_SC_PAGESIZE));
+	if (!wanted)
+		return;
+	skeleton->rodata->counters_cpu_count = cpu_count;
+	skeleton->rodata->counters_per_cpu = config->per_cpu;
+	bpf_map__set_max_entries(skeleton->maps.counters_events, 2 * COUNTERS_SLOTS * cpu_count);
+	bpf_map__set_max_entries(skeleton->maps.counters_even, entries);
+	bpf_map__set_max_entries(skeleton->maps.counters_odd, entries);
+}
+
 static int load(struct switch_hook *hook, const struct config *config, unsigned int parts)
 {
 	_cleanup_(switch_bpf__destroyp) struct switch_bpf *skeleton = switch_bpf__open();
@@ -34,6 +58,7 @@ static int load(struct switch_hook *hook, const struct config *config, unsigned 
 
 	if (!skeleton)
 		return -errno;
+	prepare_counters(skeleton, &config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(skeleton, config, parts & SWITCH_SCHED);
 	err = switch_bpf__load(skeleton);
 	if (err < 0)

@@ -12,6 +12,7 @@
 
 enum switch_part {
 	SWITCH_SCHED = 1 << 0,
+	SWITCH_COUNTERS = 1 << 1,
 };
 
 struct switch_hook {

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The shared engine. Each CPU remembers which cgroup it is working for and what its events read
+ * when that began. When the cgroup changes, the gains go to that cgroup's entry in a table.
+ *
+ * There are two tables, and two banks of events. User space changes counters_mode_word and then
+ * flushes every CPU. A CPU settles under the mode that it has, and only then takes the new one. So
+ * after the flush nobody writes to the old table, which can be emptied, and a new bank has taken
+ * over from the old one at one instant.
+ *
+ * Switches, moves and flushes cannot interrupt each other, so a CPU's state needs no lock.
+ * It loads on Linux 5.10: no atomic that returns a value, no bpf_loop.
+ */
+#pragma once
+
+#include "bpf/counters.h"
+#include "bpf/kernel.h"
+
+#define COUNTERS_NOBODY 0 /* the idle task's cgroup id */
+#define COUNTERS_ENOENT 2
+
+struct counters_cpu {
+	__u64 cgroup_id;
+	__u32 pid;
+	union counters_mode mode;
+	struct counters_chunk last[COUNTERS_CHUNKS];
+	__u8 known[COUNTERS_CHUNKS]; /* a bit for each slot whose last reading is valid */
+};
+
+const volatile __u32 counters_cpu_count = 1;
+const volatile bool counters_per_cpu;
+volatile __u32 counters_mode_word;
+volatile __u32 counters_move_is_announced;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(int));
+} counters_events SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct counters_cpu);
+} counters_cpus SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct counters_mishaps);
+} counters_mishaps SEC(".maps");
+
+/* Preallocated, since the run queue's lock is held. Not per CPU, since some nodes have hundreds. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct counters_key);
+	__type(value, struct counters_chunk);
+} counters_even SEC(".maps"), counters_odd SEC(".maps");
+
+/* Asks user space for a flush. The loader makes it one page. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} counters_moves SEC(".maps");
+
+static __always_inline void counters_note(enum counters_mishap mishap)
+{
+	struct counters_mishaps *mishaps = bpf_map_lookup_elem(&counters_mishaps, &(__u32){ 0 });
+
+	if (mishaps)
+		mishaps->counts[mishap]++;
+}
+
+static __always_inline struct counters_chunk *counters_entry(void *table,
+							     const struct counters_key *key)
+{
+	struct counters_chunk *entry = bpf_map_lookup_elem(table, key);
+
+	if (entry)
+		return entry;
+	/* This fails if another CPU was first, which does as well. */
+	bpf_map_update_elem(table, key, &(struct counters_chunk){}, BPF_NOEXIST);
+	entry = bpf_map_lookup_elem(table, key);
+	if (!entry)
+		counters_note(COUNTERS_MAP_FULL);
+	return entry;
+}
+
+/* Reads a chunk's events and credits their gains. Not static, so that it is verified only once. */
+__noinline int counters_settle_chunk(__u32 chunk)
+{
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct counters_chunk *entry = NULL;
+
+	if (!state || chunk >= COUNTERS_CHUNKS)
+		return 0;
+	if (state->cgroup_id != COUNTERS_NOBODY) {
+		struct counters_key key = { state->cgroup_id, counters_per_cpu ? cpu : 0, chunk };
+
+		entry = counters_entry(state->mode.side ? (void *)&counters_odd : &counters_even,
+				       &key);
+	}
+	chunk &= COUNTERS_CHUNKS - 1;
+	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
+		__u32 slot = chunk * COUNTERS_CHUNK_SLOTS + i;
+		struct bpf_perf_event_value now, *last = &state->last[chunk].gains[i];
+		long err;
+
+		if (slot >= state->mode.slot_count)
+			break;
+		err = bpf_perf_event_read_value(&counters_events,
+						counters_event_index(state->mode.generation % 2,
+								     slot, cpu, counters_cpu_count),
+						&now, sizeof(now));
+		if (err) {
+			/* The next reading would span two cgroups. An empty slot is no failure. */
+			state->known[chunk] &= ~(1 << i);
+			if (err != -COUNTERS_ENOENT)
+				counters_note(COUNTERS_READ_FAILED);
+			continue;
+		}
+		if (entry && (state->known[chunk] & (1 << i))) {
+			__sync_fetch_and_add(&entry->gains[i].counter, now.counter - last->counter);
+			__sync_fetch_and_add(&entry->gains[i].enabled, now.enabled - last->enabled);
+			__sync_fetch_and_add(&entry->gains[i].running, now.running - last->running);
+		}
+		*last = now;
+		state->known[chunk] |= 1 << i;
+	}
+	return 0;
+}
+
+static __always_inline void counters_settle(const struct counters_cpu *state)
+{
+	for (__u32 chunk = 0; chunk < COUNTERS_CHUNKS; chunk++)
+		if (chunk * COUNTERS_CHUNK_SLOTS < state->mode.slot_count)
+			counters_settle_chunk(chunk);
+}
+
+/*
+ * Some kernels do not report every switch. The gains since the last one that we saw are then a mix,
+ * and go to the task that is found running, so that a container misses none of its own work.
+ */
+static __always_inline void counters_catch_up(struct counters_cpu *state, __u32 pid)
+{
+	__u64 cgroup_id = pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY;
+
+	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
+		counters_note(COUNTERS_SWITCH_UNSEEN);
+	state->cgroup_id = cgroup_id;
+}
+
+/* The CPU goes from the current task to that one. Unless forced, one cgroup's turns cost nothing.
+ */
+static __always_inline void counters_switch(__u32 pid, __u32 next_pid, __u64 cgroup_id, bool force)
+{
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
+	union counters_mode mode;
+	bool has_new_events;
+
+	if (!state)
+		return;
+	if (state->pid != pid)
+		counters_catch_up(state, pid);
+	state->pid = next_pid;
+	if (state->cgroup_id == cgroup_id && !force)
+		return;
+	counters_settle(state);
+	mode.word = counters_mode_word;
+	has_new_events = mode.generation != state->mode.generation;
+	state->mode.word = mode.word;
+	if (has_new_events) {
+		state->cgroup_id = COUNTERS_NOBODY;
+		counters_settle(state);
+	}
+	state->cgroup_id = cgroup_id;
+}
+
+/* Settles for the current task, which keeps the CPU. */
+static __always_inline void counters_flush(bool force)
+{
+	__u32 pid = bpf_get_current_pid_tgid();
+
+	counters_switch(pid, pid, pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY, force);
+}
+
+static __always_inline bool counters_may_run_elsewhere(const struct task_struct *task,
+						       bool with_threads)
+{
+	if (with_threads && task->signal->nr_threads > 1)
+		return true;
+	if (task->pid == (int)bpf_get_current_pid_tgid() || !bpf_core_field_exists(task->on_cpu))
+		return false;
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) != 0;
+}
+
+/* A task can change cgroup and keep its CPU. The move is done by now, and interrupts are off. */
+static __always_inline void counters_on_move(const struct cgroup *to,
+					     const struct task_struct *task, bool with_threads)
+{
+	if (to->root->hierarchy_id != 0)
+		return;
+	counters_flush(false);
+	if (counters_move_is_announced || !counters_may_run_elsewhere(task, with_threads))
+		return;
+	counters_move_is_announced = 1;
+	if (bpf_ringbuf_output(&counters_moves, &(__u32){ 0 }, sizeof(__u32), 0) < 0)
+		counters_move_is_announced = 0;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the shared engine's BPF code and its loader agree on. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+
+#define COUNTERS_SLOTS 64
+/* A table entry holds this many slots, so that a few events take little memory. */
+#define COUNTERS_CHUNK_SLOTS 8
+#define COUNTERS_CHUNKS (COUNTERS_SLOTS / COUNTERS_CHUNK_SLOTS)
+
+/* One word, so that it changes all at once. */
+union counters_mode {
+	struct {
+		__u16 generation; /* of the slots' events; its lowest bit is their bank */
+		__u8 slot_count;
+		__u8 side; /* 0: counters_even takes the gains */
+	};
+	__u32 word;
+};
+
+struct counters_key {
+	__u64 cgroup_id;
+	__u32 cpu; /* 0 unless counters_per_cpu */
+	__u32 chunk;
+};
+
+struct counters_chunk {
+	struct bpf_perf_event_value gains[COUNTERS_CHUNK_SLOTS];
+};
+
+enum counters_mishap {
+	COUNTERS_READ_FAILED,
+	COUNTERS_MAP_FULL,
+	COUNTERS_SWITCH_UNSEEN,
+	COUNTERS_MISHAPS,
+};
+
+struct counters_mishaps {
+	__u64 counts[COUNTERS_MISHAPS];
+};
+
+static inline __u32 counters_event_index(__u32 bank, __u32 slot, __u32 cpu, __u32 cpu_count)
+{
+	return (bank * COUNTERS_SLOTS + slot) * cpu_count + cpu;
+}

@@ -1,0 +1,108 @@
+#include "source/counters/cgroup_engine.h"
+
+#include <limits.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+
+#define RESERVE_LEAST 64
+#define RESERVE_MOST 1024
+
+/* Scrapes, pushes, the spool and cgroup files must not fail because the counters took it all. */
+static int descriptor_limit(void)
+{
+	struct rlimit limit;
+	int most;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return 0;
+	most = (int)MIN(limit.rlim_cur, INT_MAX);
+	return MAX(most - MIN(MAX(most / 4, RESERVE_LEAST), RESERVE_MOST), 1);
+}
+
+/* The root's events also count the idle task, whose work is nobody's. */
+static struct group group_for(const struct unit *unit, const struct group *group)
+{
+	struct group own = {};
+
+	for (size_t i = 0; i < group->count; i++)
+		if (unit->kind != UNIT_OTHER || event_rests_when_idle(group->events[i]))
+			own.events[own.count++] = group->events[i];
+	return own;
+}
+
+static void note_obstacle(struct cgroup_counters *own, const struct cgroupfs *cgroupfs, int err,
+			  bool has_directory)
+{
+	bool same_tree = text_equal(cgroupfs->hierarchies[HIERARCHY_PERF_EVENT].path,
+				    cgroupfs->hierarchies[HIERARCHY_UNITS].path);
+
+	own->err = err;
+	if (err == -EMFILE || err == -ENFILE)
+		own->obstacle = OBSTACLE_DESCRIPTORS;
+	else if (err != -ENOENT)
+		own->obstacle = OBSTACLE_REFUSED;
+	else if (has_directory)
+		own->obstacle = OBSTACLE_NO_CONTROLLER;
+	else
+		own->obstacle = same_tree ? OBSTACLE_GONE : OBSTACLE_NO_DIRECTORY;
+}
+
+void cgroup_counters_stage(const struct cgroup_target *target, const struct cgroupfs *cgroupfs,
+			   const struct group_set *groups, const struct cpus *online,
+			   const struct cpus *restarted)
+{
+	struct cgroup_counters *own = target->own;
+	_cleanup_close_ int directory = -1;
+	struct counter_options options;
+
+	meter_begin(&own->meter, restarted);
+	group_set_done(&own->counted);
+	own->obstacle = OBSTACLE_NONE;
+	if (!groups->count)
+		return;
+	directory = cgroupfs_open(cgroupfs, HIERARCHY_PERF_EVENT, target->unit);
+	if (directory < 0) {
+		note_obstacle(own, cgroupfs, directory, false);
+		return;
+	}
+	options =
+		(struct counter_options){ .cgroup_fd = directory, .fd_limit = descriptor_limit() };
+	for (size_t i = 0; i < groups->count; i++) {
+		struct group group = group_for(target->unit, &groups->items[i]);
+		int err = meter_want_everywhere(&own->meter, &group, online, &options)
+				  ?: group_set_add(&own->counted, &group, NULL);
+
+		if (err < 0)
+			note_obstacle(own, cgroupfs, err, true);
+	}
+}
+
+static void credit(const struct counter *counter, struct event *event, const struct reading *gain,
+		   void *context)
+{
+	const struct cgroup_target *target = context;
+
+	if (gain->count || gain->enabled_ns)
+		ledger_credit(target->ledger, target->unit, event, counter->place.cpu, gain,
+			      target->enclosing &&
+				      group_set_find(&target->enclosing->counted, event->label));
+}
+
+void cgroup_counters_commit(const struct cgroup_target *target, bool restart)
+{
+	meter_commit(&target->own->meter,
+		     &(struct meter_reader){ target->ledger, credit, (void *)target }, restart);
+}
+
+void cgroup_counters_read(const struct cgroup_target *target)
+{
+	meter_read(&target->own->meter,
+		   &(struct meter_reader){ target->ledger, credit, (void *)target });
+}
+
+void cgroup_counters_done(struct cgroup_counters *own)
+{
+	meter_done(&own->meter);
+	group_set_done(&own->counted);
+}

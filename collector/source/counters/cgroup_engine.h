@@ -1,0 +1,42 @@
+/*
+ * The cgroup engine: a perf_event group for each unit and CPU, which the kernel switches in while
+ * the unit runs. It needs no BPF, and costs units x CPUs x events descriptors.
+ */
+#pragma once
+
+#include "model/cgroupfs.h"
+#include "source/counters/meter.h"
+
+/* Why a unit lacks some of its events. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_GONE,
+	OBSTACLE_DESCRIPTORS,
+	OBSTACLE_NO_DIRECTORY,
+	OBSTACLE_NO_CONTROLLER,
+	OBSTACLE_REFUSED,
+	OBSTACLE_KINDS,
+};
+
+/* A unit's part of the engine. All zeros counts nothing. */
+struct cgroup_counters {
+	struct meter meter;
+	struct group_set counted;
+	enum obstacle obstacle;
+	int err; /* with OBSTACLE_REFUSED */
+};
+
+struct cgroup_target {
+	struct unit *unit;
+	struct cgroup_counters *own;
+	const struct cgroup_counters *enclosing; /* NULL if no unit is around it */
+	struct ledger *ledger;
+};
+
+/* Opens what is missing; see meter.h for the steps. Finish with meter_sweep(). */
+void cgroup_counters_stage(const struct cgroup_target *target, const struct cgroupfs *cgroupfs,
+			   const struct group_set *groups, const struct cpus *online,
+			   const struct cpus *restarted);
+void cgroup_counters_commit(const struct cgroup_target *target, bool restart);
+void cgroup_counters_read(const struct cgroup_target *target);
+void cgroup_counters_done(struct cgroup_counters *own);

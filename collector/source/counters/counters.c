@@ -1,0 +1,240 @@
+/*
+ * The counters source. A plan says which events this machine can count. The shared engine takes
+ * those that it is meant for, and the cgroup engine whatever a unit wants beyond them. A reload and
+ * a CPU that goes or comes are the same thing here: a new plan, to which the engines change over.
+ */
+#include <string.h>
+
+#include "source/counters/state.h"
+
+static void read_engines(struct counters *counters)
+{
+	if (counters->shared) {
+		shared_engine_flip(counters->shared);
+		shared_engine_drain(counters->shared);
+	}
+	units_collect(counters);
+	uncore_collect(&counters->uncore);
+}
+
+/* The groups that do not fit its table stay with the cgroup engine. */
+static int share_groups(struct group_set *shared, const struct group_set *groups)
+{
+	int err = 0;
+
+	for (size_t i = 0; err == 0 && i < groups->count; i++)
+		if (group_set_event_count(shared) + groups->items[i].count <= SHARED_EVENTS_MAX)
+			err = group_set_add(shared, &groups->items[i], NULL);
+	return err;
+}
+
+static int stage_shared(struct counters *counters, const struct cpus *restarted,
+			struct error *error)
+{
+	const struct plan *plan = counters->plan;
+	struct group_set *groups = &counters->shared_groups;
+	int err = 0;
+
+	group_set_done(groups);
+	if (plan->config->engine != ENGINE_CGROUP)
+		err = share_groups(groups, &plan->general);
+	for (size_t i = 0; plan->config->engine == ENGINE_SHARED && i < plan->extra_count; i++)
+		err = err ?: share_groups(groups, &plan->extras[i]);
+	if (err < 0)
+		return error_no_memory(error);
+	if (groups->count && !counters->shared)
+		err = shared_engine_new(counters->env, &counters->ledger, units_credit_shared,
+					counters, &counters->shared, error);
+	if (err < 0 || !counters->shared)
+		return err;
+	return shared_engine_stage(counters->shared, groups, &plan->machine.online, restarted,
+				   error);
+}
+
+/* Returns an error only if the user insists on the shared engine. */
+static int stage_shared_or_fall_back(struct counters *counters, const struct cpus *restarted,
+				     struct error *error)
+{
+	int err = stage_shared(counters, restarted, error);
+
+	if (err == 0) {
+		component_resolve(counters->env->component, "shared engine");
+		return 0;
+	}
+	group_set_done(&counters->shared_groups);
+	if (counters->shared)
+		shared_engine_stage(counters->shared, &counters->shared_groups, NULL, NULL, error);
+	if (counters->plan->config->engine == ENGINE_SHARED)
+		return err;
+	component_raise(counters->env->component, "shared engine", "unavailable",
+			"%s. The cgroup engine counts in its place", error->text);
+	return 0;
+}
+
+/*
+ * All that is slow comes before and after the moment at which the engines change over, so that an
+ * event can also move from one engine to the other.
+ */
+static int change_plan(struct counters *counters, const struct cpus *restarted, struct error *error)
+{
+	_cleanup_(plan_freep) struct plan *old = NULL;
+	struct plan *plan;
+	int err = plan_new(counters->env->config, &plan, error);
+
+	if (err < 0)
+		return err;
+	if (counters->plan)
+		read_engines(counters);
+	old = TAKE(counters->plan, plan);
+	err = stage_shared_or_fall_back(counters, restarted, error);
+	units_stage(counters, restarted);
+
+	if (counters->shared)
+		shared_engine_flip(counters->shared);
+	units_commit(counters);
+
+	if (counters->shared)
+		shared_engine_drain(counters->shared);
+	if (!counters->shared_groups.count)
+		shared_engine_free(TAKE_PTR(counters->shared));
+	units_finish(counters);
+	uncore_apply(&counters->uncore, plan, restarted);
+	/* A group may have lacked descriptors only while the one that it replaces was open. */
+	units_retry(counters);
+	report_plan(counters, old);
+	return err;
+}
+
+static void follow_cpus(void *source)
+{
+	struct counters *counters = source;
+	struct cpus restarted;
+	struct error error;
+
+	if (hotplug_check(counters->hotplug, counters->env->config->paths.sys, &restarted)) {
+		counters->ledger.losses[LOSS_CPU_HOTPLUG] += cpus_count(&restarted);
+		cpus_for_each(cpu, &restarted)
+			cpus_add(&counters->restarted, cpu);
+		counters->plan_is_stale = true;
+	}
+	if (!counters->plan_is_stale)
+		return;
+	if (change_plan(counters, &counters->restarted, &error) < 0) {
+		component_raise(counters->env->component, "CPU hotplug", "cannot_open", "%s",
+				error.text);
+		return;
+	}
+	component_resolve(counters->env->component, "CPU hotplug");
+	counters->restarted = (struct cpus){};
+	counters->plan_is_stale = false;
+}
+
+static void retry_units(void *source)
+{
+	struct counters *counters = source;
+
+	counters->retry_is_due = false;
+	units_retry(counters);
+}
+
+static void counters_collect(void *source)
+{
+	struct counters *counters = source;
+
+	follow_cpus(counters);
+	read_engines(counters);
+	units_retry(counters);
+	report_collection(counters);
+}
+
+static void counters_stop(void *source)
+{
+	struct counters *counters = source;
+	const struct plan *plan = counters->plan;
+
+	/* If the source starts again, the series that it still has go on. */
+	units_for_each(unit, counters->env->units)
+		for (size_t i = 0; plan && !unit->ended && i < plan->event_count; i++)
+			ledger_retire(&counters->ledger, unit, plan->events[i],
+				      &plan->machine.possible);
+	uncore_done(&counters->uncore);
+	shared_engine_free(counters->shared);
+	group_set_done(&counters->shared_groups);
+	watch_done(&counters->retry_timer);
+	hotplug_free(counters->hotplug);
+	plan_free(counters->plan);
+	free(counters);
+}
+
+static int counters_start(const struct source_env *env, void **ret, struct error *error)
+{
+	struct counters *counters = calloc(1, sizeof(*counters));
+	int err;
+
+	if (!counters)
+		return error_no_memory(error);
+	counters->env = env;
+	counters->ledger = (struct ledger){ env->tally, env->config->counters.per_cpu };
+	counters->uncore = (struct uncore){ &counters->ledger, env->units->other };
+	err = watch_timer(&counters->retry_timer, env->loop, retry_units, counters);
+	if (err < 0)
+		error_format(error, "cannot make a timer: %s", strerror(-err));
+	err = err
+		      ?: hotplug_new(env->config->paths.sys, env->loop, follow_cpus, counters,
+				     &counters->hotplug, error);
+	err = err ?: change_plan(counters, NULL, error);
+	if (err < 0) {
+		counters_stop(counters);
+		component_resolve(env->component, NULL);
+		return err;
+	}
+	*ret = counters;
+	return 0;
+}
+
+static bool counters_reconfigure(void *source, const struct config *old)
+{
+	struct counters *counters = source;
+	const struct counters_config *config = &counters->env->config->counters;
+	struct error error;
+
+	/* These shape the shared engine's tables, which cannot change while it is loaded. */
+	if (config->per_cpu != old->counters.per_cpu ||
+	    config->map_entries != old->counters.map_entries) {
+		read_engines(counters);
+		return false;
+	}
+	return change_plan(counters, NULL, &error) == 0;
+}
+
+static bool counters_enabled(const struct config *config)
+{
+	return config->counters.enabled;
+}
+
+static void counters_unit_added(void *source, struct unit *unit)
+{
+	unit_start(source, unit);
+}
+
+static void counters_unit_changed(void *source, struct unit *unit)
+{
+	unit_update(source, unit);
+}
+
+static void counters_unit_ended(void *source, struct unit *unit)
+{
+	unit_stop(source, unit);
+}
+
+const struct source_ops counters_source = {
+	.name = "counters",
+	.enabled = counters_enabled,
+	.start = counters_start,
+	.collect = counters_collect,
+	.stop = counters_stop,
+	.unit_added = counters_unit_added,
+	.unit_changed = counters_unit_changed,
+	.unit_ended = counters_unit_ended,
+	.reconfigure = counters_reconfigure,
+};

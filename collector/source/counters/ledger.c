@@ -1,0 +1,146 @@
+#include "source/counters/ledger.h"
+
+#include <stdio.h>
+
+#define NUMBER_SIZE 12
+
+static DEFINE_METRIC(metric_events) = {
+	.name = "container_perf_events_total",
+	.help = "Occurrences of a perf event while the unit ran, scaled up for the time that the "
+		"event had to wait for the PMU.",
+	.unit = "{event}",
+	.labels = { "event", "cpu" },
+};
+
+static DEFINE_METRIC(metric_ratio) = {
+	.name = "container_perf_events_scaling_ratio",
+	.help = "The share of the unit's CPU time in which the event was counted, in the last "
+		"interval in which the unit ran. 1 is exact; 0 means not counted.",
+	.unit = "1",
+	.type = METRIC_GAUGE,
+	.labels = { "event", "cpu" },
+};
+
+static DEFINE_METRIC(metric_uncore_events) = {
+	.name = "container_perf_uncore_events_total",
+	.help = "An uncore event of one PMU and socket, in the unit that sysfs gives it, scaled up "
+		"for the time that the event had to wait for the PMU.",
+	.unit = "{event}",
+	.labels = { "event", "pmu", "socket" },
+};
+
+static DEFINE_METRIC(metric_uncore_ratio) = {
+	.name = "container_perf_uncore_events_scaling_ratio",
+	.help = "The share of the last interval in which the uncore event was counted.",
+	.unit = "1",
+	.type = METRIC_GAUGE,
+	.labels = { "event", "pmu", "socket" },
+};
+
+static const char *number_text(char out[static NUMBER_SIZE], int number)
+{
+	snprintf(out, NUMBER_SIZE, "%d", number);
+	return out;
+}
+
+#define NUMBER(number) number_text((char[NUMBER_SIZE]){}, number)
+
+static double settle(struct ledger *ledger, struct event *event, const struct reading *gain)
+{
+	event->enabled_ns += gain->enabled_ns;
+	event->running_ns += gain->running_ns;
+	ledger->losses[LOSS_NOT_SCHEDULED] += gain->enabled_ns && !gain->running_ns;
+	return reading_estimate(gain) * event->measure.scale;
+}
+
+static void add_ratio(struct ledger *ledger, struct unit *unit, const struct metric *metric,
+		      const char *const *values, const struct reading *gain)
+{
+	tally_ratio(ledger->tally, unit, metric, values,
+		    (double)MIN(gain->running_ns, gain->enabled_ns), (double)gain->enabled_ns);
+}
+
+void ledger_credit(struct ledger *ledger, struct unit *unit, struct event *event, int cpu,
+		   const struct reading *gain, bool nested)
+{
+	const char *const *values;
+
+	if (!gain->count && !gain->enabled_ns)
+		return;
+	values = VALUES(event->label, ledger->per_cpu ? NUMBER(cpu) : NULL);
+	(nested ? tally_add_nested : tally_add)(ledger->tally, unit, &metric_events, values,
+						settle(ledger, event, gain));
+	add_ratio(ledger, unit, &metric_ratio, values, gain);
+}
+
+static void show_series(struct ledger *ledger, struct unit *unit, const char *const *values)
+{
+	tally_add(ledger->tally, unit, &metric_events, values, 0);
+	tally_ratio(ledger->tally, unit, &metric_ratio, values, 0, 0);
+}
+
+void ledger_show(struct ledger *ledger, struct unit *unit, const struct event *event,
+		 const struct cpus *cpus)
+{
+	if (!ledger->per_cpu) {
+		show_series(ledger, unit, VALUES(event->label));
+		return;
+	}
+	cpus_for_each(cpu, cpus)
+		if (event_code_at(event, (struct place){ cpu }))
+			show_series(ledger, unit, VALUES(event->label, NUMBER(cpu)));
+}
+
+static void retire_series(struct ledger *ledger, struct unit *unit, const char *const *values)
+{
+	tally_retire(ledger->tally, unit, &metric_events, values);
+	tally_retire(ledger->tally, unit, &metric_ratio, values);
+}
+
+void ledger_retire(struct ledger *ledger, struct unit *unit, const struct event *event,
+		   const struct cpus *cpus)
+{
+	if (!ledger->per_cpu) {
+		retire_series(ledger, unit, VALUES(event->label));
+		return;
+	}
+	cpus_for_each(cpu, cpus)
+		retire_series(ledger, unit, VALUES(event->label, NUMBER(cpu)));
+}
+
+void ledger_credit_uncore(struct ledger *ledger, struct unit *root, struct event *event,
+			  struct place place, const struct reading *gain)
+{
+	const char *const *values = VALUES(event->label, place.uncore->name, NUMBER(place.socket));
+
+	tally_add(ledger->tally, root, &metric_uncore_events, values, settle(ledger, event, gain));
+	add_ratio(ledger, root, &metric_uncore_ratio, values, gain);
+}
+
+void ledger_retire_uncore(struct ledger *ledger, struct unit *root, const struct event *event,
+			  struct place place)
+{
+	const char *const *values = VALUES(event->label, place.uncore->name, NUMBER(place.socket));
+
+	tally_retire(ledger->tally, root, &metric_uncore_events, values);
+	tally_retire(ledger->tally, root, &metric_uncore_ratio, values);
+}
+
+void ledger_read_failed(struct ledger *ledger, int cpu, uint64_t count)
+{
+	ledger->losses[LOSS_READ_FAILED] += count;
+	cpus_add(&ledger->failed_cpus, cpu);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+	static const char *const reasons[LOSS_KINDS] = {
+		[LOSS_READ_FAILED] = "read_failed",	    [LOSS_NOT_SCHEDULED] = "not_scheduled",
+		[LOSS_UNIT_NOT_OPENED] = "unit_not_opened", [LOSS_MAP_FULL] = "map_full",
+		[LOSS_CPU_HOTPLUG] = "cpu_hotplug",
+	};
+
+	for (int loss = 0; loss < LOSS_KINDS; loss++)
+		tally_lost(ledger->tally, "counters", reasons[loss], TAKE(ledger->losses[loss], 0));
+	ledger->failed_cpus = (struct cpus){};
+}

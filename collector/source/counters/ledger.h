@@ -1,0 +1,37 @@
+/* Where the engines' readings become series, and their failures become counts of lost data. */
+#pragma once
+
+#include "model/tally.h"
+#include "source/counters/counter.h"
+
+enum loss {
+	LOSS_READ_FAILED,
+	LOSS_NOT_SCHEDULED,
+	LOSS_UNIT_NOT_OPENED,
+	LOSS_MAP_FULL,
+	LOSS_CPU_HOTPLUG,
+	LOSS_KINDS,
+};
+
+struct ledger {
+	struct tally *tally;
+	bool per_cpu;
+	uint64_t losses[LOSS_KINDS]; /* since the last ledger_close() */
+	struct cpus failed_cpus;     /* those where a read failed since then */
+};
+
+/* With nested, the enclosing unit's reading has this work too. */
+void ledger_credit(struct ledger *ledger, struct unit *unit, struct event *event, int cpu,
+		   const struct reading *gain, bool nested);
+/* Makes the event's series exist. */
+void ledger_show(struct ledger *ledger, struct unit *unit, const struct event *event,
+		 const struct cpus *cpus);
+void ledger_retire(struct ledger *ledger, struct unit *unit, const struct event *event,
+		   const struct cpus *cpus);
+void ledger_credit_uncore(struct ledger *ledger, struct unit *root, struct event *event,
+			  struct place place, const struct reading *gain);
+void ledger_retire_uncore(struct ledger *ledger, struct unit *root, const struct event *event,
+			  struct place place);
+void ledger_read_failed(struct ledger *ledger, int cpu, uint64_t count);
+/* Exports the losses and starts anew. */
+void ledger_close(struct ledger *ledger);

@@ -1,0 +1,168 @@
+#include "source/counters/meter.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+#define HANDOVER_NS (50 * NS_PER_US)
+#define HANDOVER_TRIES 5
+
+void meter_done(struct meter *meter)
+{
+	meter_begin(meter, NULL);
+	meter_sweep(meter);
+	free(meter->by_cpu);
+	*meter = (struct meter){};
+}
+
+void meter_begin(struct meter *meter, const struct cpus *restarted)
+{
+	meter_for_each(counter, meter)
+		counter->stage = restarted && cpus_has(restarted, counter->place.cpu)
+					 ? COUNTER_DEAD
+					 : COUNTER_GOING;
+}
+
+static int meter_grow(struct meter *meter, int cpu_end)
+{
+	struct counter **by_cpu;
+
+	if (cpu_end <= meter->cpu_end)
+		return 0;
+	by_cpu = reallocarray(meter->by_cpu, cpu_end, sizeof(*by_cpu));
+	if (!by_cpu)
+		return -ENOMEM;
+	memset(by_cpu + meter->cpu_end, 0, (cpu_end - meter->cpu_end) * sizeof(*by_cpu));
+	*meter = (struct meter){ by_cpu, cpu_end };
+	return 0;
+}
+
+int meter_want(struct meter *meter, const struct group *group, struct place place,
+	       const struct counter_options *options)
+{
+	struct counter **link;
+	int err = meter_grow(meter, place.cpu + 1);
+
+	if (err < 0)
+		return err;
+	for (link = &meter->by_cpu[place.cpu]; *link; link = &(*link)->next) {
+		if ((*link)->stage == COUNTER_GOING && counter_adopt(*link, group, place)) {
+			(*link)->stage = COUNTER_LIVE;
+			return 0;
+		}
+	}
+	err = counter_open(group, place, options, link);
+	if (*link)
+		(*link)->stage = COUNTER_FRESH;
+	/* The CPU has just gone offline, which the next check for that will find. */
+	return err == -ENODEV ? 0 : err;
+}
+
+static bool counter_is_of(const struct counter *counter, const struct group *group)
+{
+	for (size_t i = 0; i < group->count; i++)
+		if (group->events[i] == counter->members[0].event)
+			return true;
+	return false;
+}
+
+static void remove_counter(struct counter **link)
+{
+	struct counter *counter = *link;
+
+	*link = counter->next;
+	counter_free(counter);
+}
+
+static void give_up(struct meter *meter, const struct group *group)
+{
+	for (int cpu = 0; cpu < meter->cpu_end; cpu++) {
+		for (struct counter **link = &meter->by_cpu[cpu]; *link; link = &(*link)->next) {
+			if (!counter_stays(*link) || !counter_is_of(*link, group))
+				continue;
+			if ((*link)->stage == COUNTER_FRESH)
+				remove_counter(link);
+			else
+				(*link)->stage = COUNTER_GOING;
+			break;
+		}
+	}
+}
+
+int meter_want_everywhere(struct meter *meter, const struct group *group, const struct cpus *cpus,
+			  const struct counter_options *options)
+{
+	int err = meter_grow(meter, cpus->end);
+
+	cpus_for_each(cpu, cpus)
+		err = err ?: meter_want(meter, group, (struct place){ cpu }, options);
+	if (err < 0)
+		give_up(meter, group);
+	return err;
+}
+
+static void read_counter(struct counter *counter, const struct meter_reader *reader)
+{
+	struct reading gains[GROUP_MAX];
+
+	if (counter_read(counter, gains) < 0) {
+		ledger_read_failed(reader->ledger, counter->place.cpu, 1);
+		return;
+	}
+	for (size_t i = 0; i < counter->count; i++)
+		reader->credit(counter, counter->members[i].event, &gains[i], reader->context);
+}
+
+/*
+ * Old and new both count until the old is closed. So the new forgets what it has and the old is
+ * read right after; if we were held up between the two, that is simply done again.
+ */
+static void hand_over(struct counter *list, const struct meter_reader *reader, bool restart)
+{
+	bool has_fresh = false, has_going = false;
+	struct reading forgotten[GROUP_MAX];
+
+	for (struct counter *counter = list; counter; counter = counter->next) {
+		has_fresh |= counter->stage == COUNTER_FRESH;
+		has_going |= !counter_stays(counter);
+	}
+	for (int tries = 0; (has_going || restart) && tries < HANDOVER_TRIES; tries++) {
+		uint64_t start_ns = clock_monotonic_ns();
+
+		for (struct counter *counter = list; counter; counter = counter->next)
+			if (counter->stage == COUNTER_FRESH)
+				counter_read(counter, forgotten);
+		for (struct counter *counter = list; counter; counter = counter->next)
+			if (!counter_stays(counter))
+				read_counter(counter, reader);
+		if (!has_fresh || !has_going || clock_monotonic_ns() - start_ns < HANDOVER_NS)
+			break;
+	}
+}
+
+void meter_commit(struct meter *meter, const struct meter_reader *reader, bool restart)
+{
+	for (int cpu = 0; cpu < meter->cpu_end; cpu++)
+		hand_over(meter->by_cpu[cpu], reader, restart);
+}
+
+void meter_sweep(struct meter *meter)
+{
+	for (int cpu = 0; cpu < meter->cpu_end; cpu++) {
+		for (struct counter **link = &meter->by_cpu[cpu]; *link;) {
+			if (counter_stays(*link)) {
+				(*link)->stage = COUNTER_LIVE;
+				link = &(*link)->next;
+			} else {
+				remove_counter(link);
+			}
+		}
+	}
+}
+
+void meter_read(struct meter *meter, const struct meter_reader *reader)
+{
+	meter_for_each(counter, meter)
+		if (counter_stays(counter))
+			read_counter(counter, reader);
+}

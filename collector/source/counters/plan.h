@@ -1,0 +1,25 @@
+/* The configuration's events as this machine can count them. Made anew for each change of either.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "source/counters/event.h"
+#include "source/counters/machine.h"
+
+struct plan {
+	const struct counters_config *config;
+	struct machine machine;
+	struct event **events; /* each once, also those that cannot be counted */
+	size_t event_count;
+	/* The sets have only events that can be counted. */
+	struct group_set general;
+	struct group_set uncore;
+	/* One for each rule, then one for each allowed preset; without the general events. */
+	struct group_set *extras;
+	size_t extra_count;
+};
+
+int plan_new(const struct config *config, struct plan **ret, struct error *error);
+void plan_free(struct plan *plan);
+DEFINE_CLEANUP(struct plan *, plan_free)
+struct event *plan_find(const struct plan *plan, const char *label, bool uncore);

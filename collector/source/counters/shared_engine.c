@@ -1,0 +1,235 @@
+/* The kernel's side, and how the two fit together, is described in bpf/counters.bpf.h. */
+#include "source/counters/shared_engine.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "base/bpf_load.h"
+#include "bpf/counters.h"
+#include "source/counters/moves.h"
+#include "source/switch_hook.h"
+
+_Static_assert(SHARED_EVENTS_MAX == COUNTERS_SLOTS, "each event needs a slot");
+
+static DEFINE_METRIC(metric_unseen) = {
+	.name = "cgmeter_agent_unseen_switches_total",
+	.help = "Switches between cgroups that the kernel did not report to the shared engine. The "
+		"work of both turns went to the second cgroup.",
+	.unit = "{switch}",
+};
+
+/* Which event is in which slot. */
+struct layout {
+	struct event *events[COUNTERS_SLOTS];
+	unsigned int count;
+};
+
+struct shared_engine {
+	const struct source_env *env;
+	struct ledger *ledger;
+	shared_credit_fn *credit;
+	void *context;
+	struct switch_hook *hook;
+	struct switch_bpf *bpf;
+	struct moves moves;
+	unsigned int cpu_count; /* possible ones */
+	struct meter meter;
+	union counters_mode mode;
+	struct layout layout; /* of the table that is drained next */
+	struct layout staged;
+	bool is_staged;
+	struct counters_mishaps *mishaps, *mishaps_seen; /* for each CPU */
+};
+
+static int attach(struct shared_engine *engine, struct error *error)
+{
+	int err = switch_hook_get(engine->env, SWITCH_COUNTERS, &engine->hook, error);
+
+	if (err < 0)
+		return err;
+	engine->bpf = engine->hook->skeleton;
+	err = switch_hook_visit_cpus(engine->bpf->progs.cgmeter_flush);
+	if (err < 0)
+		return error_set(error, err,
+				 "cannot run a BPF program on each CPU: %s; that needs Linux 5.10",
+				 strerror(-err));
+	err = moves_watch(&engine->moves, engine->bpf, engine->env->loop)
+		      ?: switch_hook_run(engine->hook, SWITCH_COUNTERS, true);
+	return err < 0 ? bpf_load_failed(err, "attach the shared engine's programs", error) : 0;
+}
+
+int shared_engine_new(const struct source_env *env, struct ledger *ledger, shared_credit_fn *credit,
+		      void *context, struct shared_engine **ret, struct error *error)
+{
+	_cleanup_(shared_engine_freep) struct shared_engine *engine = NULL;
+	int cpu_count = libbpf_num_possible_cpus(), err;
+
+	if (cpu_count <= 0)
+		return error_set(error, -ENOENT, "cannot read /sys/devices/system/cpu/possible");
+	engine = malloc(sizeof(*engine));
+	if (!engine)
+		return error_no_memory(error);
+	*engine = (struct shared_engine){ env, ledger, credit, context, .cpu_count = cpu_count };
+	engine->mishaps = calloc(2 * (size_t)cpu_count, sizeof(*engine->mishaps));
+	if (!engine->mishaps)
+		return error_no_memory(error);
+	engine->mishaps_seen = engine->mishaps + cpu_count;
+	err = attach(engine, error);
+	if (err < 0)
+		return err;
+	*ret = TAKE_PTR(engine);
+	return 0;
+}
+
+static unsigned int spare_bank(const struct shared_engine *engine)
+{
+	return (engine->mode.generation + 1) % 2;
+}
+
+static void clear_spare_bank(struct shared_engine *engine, const struct layout *layout)
+{
+	for (unsigned int slot = 0; slot < layout->count; slot++) {
+		for (unsigned int cpu = 0; cpu < engine->cpu_count; cpu++) {
+			__u32 index = counters_event_index(spare_bank(engine), slot, cpu,
+							   engine->cpu_count);
+
+			bpf_map_delete_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index);
+		}
+	}
+}
+
+static int install(struct shared_engine *engine, const struct member *member, unsigned int cpu)
+{
+	unsigned int slot = 0;
+	__u32 index;
+
+	if (cpu >= engine->cpu_count)
+		return -ERANGE;
+	while (engine->staged.events[slot] != member->event)
+		slot++;
+	index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
+	return bpf_map_update_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index,
+				   &member->fd, BPF_ANY);
+}
+
+int shared_engine_stage(struct shared_engine *engine, const struct group_set *groups,
+			const struct cpus *online, const struct cpus *restarted,
+			struct error *error)
+{
+	struct counter_options options = { .cgroup_fd = -1 };
+	int err = 0;
+
+	if (engine->is_staged)
+		clear_spare_bank(engine, &engine->staged);
+	engine->is_staged = true;
+	engine->staged.count = 0;
+	group_set_for_each(event, groups)
+		engine->staged.events[engine->staged.count++] = event;
+	meter_begin(&engine->meter, restarted);
+	for (size_t i = 0; err == 0 && i < groups->count; i++)
+		err = meter_want_everywhere(&engine->meter, &groups->items[i], online, &options);
+	meter_for_each(counter, &engine->meter)
+		for (size_t i = 0; err == 0 && counter_stays(counter) && i < counter->count; i++)
+			err = install(engine, &counter->members[i], counter->place.cpu);
+	if (err < 0)
+		return error_set(error, err, "cannot open the shared engine's events: %s",
+				 perf_open_advice(err) ?: strerror(-err));
+	return 0;
+}
+
+void shared_engine_flip(struct shared_engine *engine)
+{
+	engine->mode.side ^= 1;
+	if (engine->is_staged) {
+		engine->mode.generation++;
+		engine->mode.slot_count = engine->staged.count;
+	}
+	__atomic_store_n(&engine->bpf->bss->counters_mode_word, engine->mode.word,
+			 __ATOMIC_SEQ_CST);
+	if (switch_hook_visit_cpus(engine->bpf->progs.cgmeter_flush) < 0)
+		engine->ledger->losses[LOSS_READ_FAILED]++;
+}
+
+/* The kernel's clocks for an event can step back a little, which the sums carry as a wrap. */
+static uint64_t at_least_zero(__u64 sum)
+{
+	return (int64_t)sum < 0 ? 0 : sum;
+}
+
+static void credit_chunk(void *context, const void *entry_key, const void *entry_value)
+{
+	const struct shared_engine *engine = context;
+	const struct counters_key *key = entry_key;
+	const struct counters_chunk *chunk = entry_value;
+	struct unit *unit = units_find(engine->env->units, key->cgroup_id);
+	unsigned int first = key->chunk * COUNTERS_CHUNK_SLOTS;
+
+	for (unsigned int i = 0; i < COUNTERS_CHUNK_SLOTS && first + i < engine->layout.count;
+	     i++) {
+		struct reading gain = {
+			.count = at_least_zero(chunk->gains[i].counter),
+			.enabled_ns = at_least_zero(chunk->gains[i].enabled),
+			.running_ns = at_least_zero(chunk->gains[i].running),
+		};
+
+		engine->credit(unit, engine->layout.events[first + i], (int)key->cpu, &gain,
+			       engine->context);
+	}
+}
+
+static void count_mishaps(struct shared_engine *engine)
+{
+	int map = bpf_map__fd(engine->bpf->maps.counters_mishaps);
+
+	if (bpf_map_lookup_elem(map, &(__u32){ 0 }, engine->mishaps) < 0)
+		return;
+	for (unsigned int cpu = 0; cpu < engine->cpu_count; cpu++) {
+		__u64 added[COUNTERS_MISHAPS];
+
+		for (int i = 0; i < COUNTERS_MISHAPS; i++)
+			added[i] = engine->mishaps[cpu].counts[i] -
+				   engine->mishaps_seen[cpu].counts[i];
+		engine->mishaps_seen[cpu] = engine->mishaps[cpu];
+		engine->ledger->losses[LOSS_MAP_FULL] += added[COUNTERS_MAP_FULL];
+		if (added[COUNTERS_READ_FAILED])
+			ledger_read_failed(engine->ledger, (int)cpu, added[COUNTERS_READ_FAILED]);
+		tally_add(engine->env->tally, NULL, &metric_unseen, NULL,
+			  (double)added[COUNTERS_SWITCH_UNSEEN]);
+	}
+	meter_for_each(counter, &engine->meter)
+		if (cpus_has(&engine->ledger->failed_cpus, counter->place.cpu))
+			counter_revive(counter);
+}
+
+void shared_engine_drain(struct shared_engine *engine)
+{
+	/* Every cgroup in the idle table was made before the flip, so this finds them all. */
+	engine->env->sync_units(engine->env);
+	if (switch_hook_drain(engine->mode.side ? engine->bpf->maps.counters_even
+						: engine->bpf->maps.counters_odd,
+			      credit_chunk, engine) < 0)
+		engine->ledger->losses[LOSS_READ_FAILED]++;
+	count_mishaps(engine);
+	if (!TAKE(engine->is_staged, false))
+		return;
+	clear_spare_bank(engine, &engine->layout);
+	engine->layout = engine->staged;
+	meter_sweep(&engine->meter);
+}
+
+void shared_engine_free(struct shared_engine *engine)
+{
+	if (!engine)
+		return;
+	moves_done(&engine->moves);
+	/* The program may stay for the scheduler source, and must then let go of our events. */
+	if (engine->layout.count) {
+		shared_engine_stage(engine, &(struct group_set){}, NULL, NULL, &(struct error){});
+		shared_engine_flip(engine);
+		clear_spare_bank(engine, &engine->layout);
+	}
+	switch_hook_put(engine->hook, SWITCH_COUNTERS);
+	meter_done(&engine->meter);
+	free(engine->mishaps);
+	free(engine);
+}

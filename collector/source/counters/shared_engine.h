@@ -1,0 +1,32 @@
+/*
+ * The shared engine: one perf_event group for each CPU, whose gains a BPF program credits to the
+ * cgroup that leaves the CPU. It costs CPUs x events descriptors, however many units there are.
+ */
+#pragma once
+
+#include "source/counters/meter.h"
+#include "source/source.h"
+
+#define SHARED_EVENTS_MAX 64
+
+struct shared_engine;
+
+typedef void shared_credit_fn(struct unit *unit, struct event *event, int cpu,
+			      const struct reading *gain, void *context);
+
+/* It counts nothing until the first stage and flip. */
+int shared_engine_new(const struct source_env *env, struct ledger *ledger, shared_credit_fn *credit,
+		      void *context, struct shared_engine **ret, struct error *error);
+void shared_engine_free(struct shared_engine *engine);
+DEFINE_CLEANUP(struct shared_engine *, shared_engine_free)
+/*
+ * Opens the groups that the next flip changes over to. After a failure, stage again; an empty set
+ * needs no CPUs and cannot fail.
+ */
+int shared_engine_stage(struct shared_engine *engine, const struct group_set *groups,
+			const struct cpus *online, const struct cpus *restarted,
+			struct error *error);
+/* Ends the interval on every CPU. A drain must follow. */
+void shared_engine_flip(struct shared_engine *engine);
+/* Credits the interval that has ended. Units may come and end during the call. */
+void shared_engine_drain(struct shared_engine *engine);

@@ -1,0 +1,63 @@
+#include "source/counters/uncore.h"
+
+#include <string.h>
+
+static void credit(const struct counter *counter, struct event *event, const struct reading *gain,
+		   void *context)
+{
+	struct uncore *uncore = context;
+
+	ledger_credit_uncore(uncore->ledger, uncore->root, event, counter->place, gain);
+}
+
+void uncore_collect(struct uncore *uncore)
+{
+	meter_read(&uncore->meter, &(struct meter_reader){ uncore->ledger, credit, uncore });
+}
+
+/* The kernel moves an event to the cpumask's CPU, so opening it on others would multiply it. */
+static void open_on_pmu(struct uncore *uncore, const struct machine *machine,
+			const struct group *group, const struct pmu *pmu)
+{
+	cpus_for_each(cpu, &pmu->cpus) {
+		struct place place = { cpu, pmu, cpus_socket(machine->sys, cpu) };
+		int err = meter_want(&uncore->meter, group, place,
+				     &(struct counter_options){ .cgroup_fd = -1 });
+
+		for (size_t i = 0; err < 0 && i < group->count; i++)
+			event_note(group->events[i], "cannot_open", "%s, on the PMU %s",
+				   perf_open_advice(err) ?: strerror(-err), pmu->name);
+	}
+}
+
+/* A series that another counter takes over comes back with that counter's next reading. */
+static void close_going(struct uncore *uncore)
+{
+	meter_for_each(counter, &uncore->meter)
+		for (size_t i = 0; !counter_stays(counter) && i < counter->count; i++)
+			ledger_retire_uncore(uncore->ledger, uncore->root,
+					     counter->members[i].event, counter->place);
+	meter_sweep(&uncore->meter);
+}
+
+void uncore_apply(struct uncore *uncore, const struct plan *plan, const struct cpus *restarted)
+{
+	const struct pmus *pmus = &plan->machine.pmus;
+
+	meter_begin(&uncore->meter, restarted);
+	for (size_t i = 0; i < plan->uncore.count; i++)
+		for (const struct pmu *pmu = pmus->items; pmu < pmus->items + pmus->count; pmu++)
+			if (pmu->kind == PMU_UNCORE)
+				open_on_pmu(uncore, &plan->machine, &plan->uncore.items[i], pmu);
+	meter_commit(&uncore->meter, &(struct meter_reader){ uncore->ledger, credit, uncore },
+		     false);
+	close_going(uncore);
+	uncore_collect(uncore);
+}
+
+void uncore_done(struct uncore *uncore)
+{
+	meter_begin(&uncore->meter, NULL);
+	close_going(uncore);
+	meter_done(&uncore->meter);
+}

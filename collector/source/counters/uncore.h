@@ -1,0 +1,16 @@
+/* Uncore events. They belong to a socket and to no cgroup, so they are shown on the root unit. */
+#pragma once
+
+#include "source/counters/meter.h"
+#include "source/counters/plan.h"
+
+struct uncore {
+	struct ledger *ledger;
+	struct unit *root;
+	struct meter meter;
+};
+
+/* Counts the plan's events from now on. One that does not open gets a note. */
+void uncore_apply(struct uncore *uncore, const struct plan *plan, const struct cpus *restarted);
+void uncore_collect(struct uncore *uncore);
+void uncore_done(struct uncore *uncore);
