@@ -1,0 +1,71 @@
+"""What the tests of the counters share."""
+
+import os
+
+import pytest
+
+from . import workload
+from .cgroups import V2
+
+EVENTS = "container_perf_events_total"
+RATIO = "container_perf_events_scaling_ratio"
+STEPS = workload("steps")
+CPUS = sorted(os.sched_getaffinity(0))
+
+needs_v2 = pytest.mark.skipif(not V2, reason="the shared engine needs cgroup v2")
+needs_two_cpus = pytest.mark.skipif(CPUS[:2] != [0, 1], reason="needs CPUs 0 and 1")
+each_engine = pytest.mark.parametrize("engine", [pytest.param("shared", marks=needs_v2), "cgroup"])
+
+
+def only_counters(more=None, **counters):
+    """A configuration with no other source."""
+    return {"usage": {"enabled": False}, "locks": {"enabled": False}, "sched": {"enabled": False},
+            "counters": counters, **(more or {})}
+
+
+def count(metrics, cgroup, event="page-faults", **labels):
+    """None if there is no such series."""
+    return metrics.value(EVENTS, id=cgroup.path, event=event, **labels)
+
+
+def events_of(metrics, cgroup):
+    return sorted(sample.labels["event"] for sample in metrics.select(EVENTS, id=cgroup.path))
+
+
+def wait_counted(agent, *cgroups, event="page-faults"):
+    """The cgroup engine counts only from when the agent has found a cgroup."""
+    return agent.wait(lambda metrics: all(count(metrics, cgroup, event) is not None
+                                          for cgroup in cgroups), f"a series of {event}")
+
+
+def problems(metrics):
+    """{subject: reason}"""
+    return {sample.labels.get("subject"): sample.labels["reason"]
+            for sample in metrics.select("cgmeter_agent_problem", source="counters")}
+
+
+def lost(metrics, reason):
+    return metrics.value("cgmeter_agent_lost_total", source="counters", reason=reason)
+
+
+def ready(process):
+    """Waits until `steps` has come to its next wait, spin or flow."""
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def go_on(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+    return process
+
+
+def perf_descriptors(agent):
+    folder = f"/proc/{agent.process.pid}/fd"
+    found = 0
+    for name in os.listdir(folder):
+        try:
+            found += os.readlink(f"{folder}/{name}") == "anon_inode:[perf_event]"
+        except FileNotFoundError:
+            pass
+    return found
