@@ -189,6 +189,15 @@ int push_check_entry(struct reader *reader, const struct node *node, void *value
 	return check_one_auth(reader, push);
 }
 
+/* One URL may serve several tenants, which headers or credentials tell apart. */
+static bool same_receiver(const struct push_config *a, const struct push_config *b)
+{
+	struct push_config other = *b;
+
+	other.timeout_ns = a->timeout_ns;
+	return a->url ? config_same_push(a, &other) : !b->url;
+}
+
 int push_check_list(struct reader *reader, const struct node *node, void *value)
 {
 	const struct push_list *list = value;
@@ -197,7 +206,7 @@ int push_check_list(struct reader *reader, const struct node *node, void *value)
 		const char *url = list->items[i].url;
 
 		for (size_t j = 0; j < i; j++) {
-			if (!text_equal(url, list->items[j].url))
+			if (!same_receiver(&list->items[i], &list->items[j]))
 				continue;
 			reader->line = node->children[i].line;
 			if (!url)
