@@ -16,6 +16,7 @@
 #define SEGMENTS_WHEN_FULL 16
 #define SEGMENT_FULL_MAX (4 * 1024 * 1024ULL)
 #define SEGMENT_READ_MAX (64 * 1024 * 1024LL)
+#define AHEAD_TO_REMEMBER_MS 1000
 
 struct segment {
 	uint64_t number;
@@ -172,7 +173,9 @@ void spool_free(struct spool *spool)
 		return;
 	while (first_entry(spool))
 		forget(spool, first_entry(spool));
-	spool_dir_remove_if_empty(&spool->dir, spool->path);
+	/* After the clock has stepped back, the next run needs the cursor's time. */
+	if (spool->cursor.time_ms < clock_wall_ms() + AHEAD_TO_REMEMBER_MS)
+		spool_dir_remove_if_empty(&spool->dir, spool->path);
 	spool_dir_close(&spool->dir);
 	free(spool->path);
 	free(spool);

@@ -175,3 +175,16 @@ void complain_of_partial(struct sender *sender, uint64_t rejected, const char *m
 		log_warning("push: %s: %s \"%s\"", sender->settings->label,
 			    rejected > 0 ? "rejected part of a request:" : "warns:", words.text);
 }
+
+void complain_of_spool_loss(struct sender *sender, enum spool_loss loss)
+{
+	static const char *const texts[SPOOL_LOSS_COUNT] = {
+		[SPOOL_LOSS_FULL] = "dropping the oldest unsent data, for which there is no room "
+				    "(spool.max_size, and less in memory)",
+		[SPOOL_LOSS_EXPIRED] = "dropping unsent data that is older than spool.max_age",
+		[SPOOL_LOSS_DAMAGED] = "skipped a torn or damaged part of the spool",
+	};
+
+	if (is_news(sender, -1, texts[loss]))
+		log_warning("push: %s: %s", sender->settings->label, texts[loss]);
+}

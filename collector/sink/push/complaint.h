@@ -9,5 +9,6 @@ void complain_of_response(struct sender *sender, const struct http_response *res
 /* Logs why data was dropped, unless that reason was logged lately. */
 void complain_of_refusal(struct sender *sender, enum push_loss loss,
 			 const struct http_response *response);
-/* The same for the message of an OTLP partial success. */
+/* The same for the message of an OTLP partial success, and for what the spool loses. */
 void complain_of_partial(struct sender *sender, uint64_t rejected, const char *message);
+void complain_of_spool_loss(struct sender *sender, enum spool_loss loss);

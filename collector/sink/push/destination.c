@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sink/push/complaint.h"
 #include "sink/push/sender.h"
 #include "sink/push/timeline.h"
 
@@ -63,8 +64,12 @@ static void publish(struct destination *destination, bool ended)
 static void note_spool(struct destination *destination)
 {
 	struct push_figures *figures = &destination->figures;
+	const struct spool_stats *stats = spool_stats(destination->spool);
 
-	figures->spool = *spool_stats(destination->spool);
+	for (enum spool_loss loss = 0; loss < SPOOL_LOSS_COUNT; loss++)
+		if (stats->lost[loss] > figures->spool.lost[loss])
+			complain_of_spool_loss(&destination->sender, loss);
+	figures->spool = *stats;
 	push_describe_spool(spool_path(destination->spool), &figures->spool,
 			    &figures->spool_trouble);
 }

@@ -11,6 +11,8 @@
 #include "sink/push/otel_env.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_SECOND)
+/* Enough to flatten any peak; more would only make the data late. */
+#define SPREAD_MAX_NS (60 * NS_PER_SECOND)
 #define NAME_HOST_MAX 64
 #define NAME_HASH_DIGITS 8
 
@@ -215,7 +217,9 @@ static int load_one(struct push_settings_list *list, const struct config *config
 		return err;
 	settings->timeout_ns = push->timeout_ns ?: DEFAULT_TIMEOUT_NS;
 	settings->interval_ns = config->interval_ns;
-	settings->spread_ns = push_spread_ns(config->node, config->interval_ns);
+	settings->spread_ns =
+		push_spread_ns(config->node, MIN(MIN(config->interval_ns, SPREAD_MAX_NS),
+						 config->spool.max_age_ns / 2));
 	settings->limits = push_spool_limits(config);
 	if (config->spool.dir &&
 	    asprintf(&settings->spool_path, "%s/%s", config->spool.dir, settings->name) < 0) {
