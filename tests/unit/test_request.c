@@ -1,0 +1,231 @@
+/* The integration tests check the bytes with decoders that are not ours; these check the shapes. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <errno.h>
+#include <remote_write.pb-c.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "encode/compress.h"
+#include "encode/otlp_attributes.h"
+
+#define NOW_MS 50000
+#define PREVIOUS_MS 40000
+#define LABELS(...)                                 \
+	labels_new((struct label[]){ __VA_ARGS__ }, \
+		   sizeof((struct label[]){ __VA_ARGS__ }) / sizeof(struct label))
+
+static DEFINE_METRIC(counter) = { .name = "test_total", .type = METRIC_COUNTER };
+static DEFINE_METRIC(histogram) = {
+	.name = "test_seconds",
+	.type = METRIC_HISTOGRAM,
+	.bounds = (const double[]){ 1 },
+	.bound_count = 1,
+};
+
+static const enum request_encoding encodings[] = { ENCODING_REMOTE_WRITE, ENCODING_OTLP_GZIP,
+						   ENCODING_OTLP_PLAIN };
+
+struct scene {
+	struct pool *pool;
+	struct batch *batch;
+	struct labels *unit;
+	struct buf plain[8]; /* of the first requests */
+	size_t requests, samples;
+};
+
+static int set_up(void **state)
+{
+	struct scene *scene = *state = calloc(1, sizeof(*scene));
+
+	scene->pool = pool_new();
+	scene->batch = batch_new(scene->pool, NOW_MS, 0);
+	scene->unit = LABELS({ "id", "/unit" }, { "node", "n" });
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct scene *scene = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(scene->plain); i++)
+		buf_done(&scene->plain[i]);
+	labels_unref(scene->unit);
+	batch_unref(scene->batch);
+	pool_free(scene->pool);
+	free(scene);
+	return 0;
+}
+
+static void add(struct scene *scene, struct sample sample)
+{
+	char number[24];
+
+	snprintf(number, sizeof(number), "%zu", scene->batch->sample_count);
+	sample.unit_labels = scene->unit;
+	sample.own_labels = LABELS({ "number", number });
+	assert_int_equal(batch_add(scene->batch, &sample), 0);
+	labels_unref(sample.own_labels);
+}
+
+static void keep(const struct request *request, void *context)
+{
+	struct scene *scene = context;
+
+	assert_in_range(request->samples, 1, REQUEST_SAMPLES_FULL);
+	assert_int_equal(body_expand(request, &scene->plain[scene->requests++]), 0);
+	scene->samples += request->samples;
+}
+
+static void encode(struct scene *scene, enum request_encoding encoding,
+		   void (*emit)(const struct request *, void *))
+{
+	_cleanup_(encoder_done) struct encoder encoder = {};
+	struct encode_job job = {
+		scene->batch, encoding, NOW_MS, PREVIOUS_MS, NULL, { emit, scene }
+	};
+
+	scene->requests = scene->samples = 0;
+	assert_int_equal(encode_requests(&encoder, &job), 0);
+}
+
+static void test_zeros_go_first_and_after_the_batch_before(void **state)
+{
+	struct scene *scene = *state;
+	Prw__WriteRequest *zeros;
+
+	add(scene, (struct sample){ &counter, .value = 1, .start_ms = 45000, .is_new = true });
+	add(scene, (struct sample){ &counter, .value = 2, .start_ms = 100, .is_new = true });
+	add(scene, (struct sample){ &counter, .value = 3, .start_ms = 99000, .is_new = true });
+	add(scene, (struct sample){ &counter, .value = 4, .start_ms = 100 });
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	assert_int_equal(scene->requests, 2);
+	assert_int_equal(scene->samples, 7);
+	zeros = prw__write_request__unpack(NULL, scene->plain[0].size,
+					   (void *)scene->plain[0].data);
+	assert_int_equal(zeros->n_timeseries, 3);
+	for (size_t i = 0; i < 3; i++) {
+		const int64_t times[] = { 45000, PREVIOUS_MS + 1, NOW_MS - 1 };
+
+		assert_int_equal(zeros->timeseries[i]->samples[0]->timestamp, times[i]);
+		assert_true(zeros->timeseries[i]->samples[0]->value == 0);
+	}
+	prw__write_request__free_unpacked(zeros, NULL);
+}
+
+static void test_a_huge_unit_fills_several_requests(void **state)
+{
+	struct scene *scene = *state;
+
+	for (int i = 0; i < 9000; i++)
+		add(scene, (struct sample){ &counter });
+	for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
+		encode(scene, encodings[i], keep);
+		assert_int_equal(scene->requests, 5);
+		assert_int_equal(scene->samples, 9000);
+	}
+}
+
+static void split_all_the_way(const struct request *request, void *context)
+{
+	int err = request_split(request, &(struct request_output){ split_all_the_way, context });
+
+	assert_int_equal(err, request->samples == 1 ? -E2BIG : 0);
+	((struct scene *)context)->samples += err < 0;
+}
+
+static void test_requests_split_down_to_single_samples(void **state)
+{
+	struct scene *scene = *state;
+
+	for (int i = 0; i < 21; i++) {
+		add(scene, (struct sample){ &counter });
+		add(scene, (struct sample){ &histogram, .buckets = (uint64_t[]){ 1, 2 } });
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
+		struct request junk = { encodings[i], 2, "\x7f\xff\xff", 3 };
+
+		encode(scene, encodings[i], split_all_the_way);
+		assert_int_equal(scene->samples, encodings[i] == ENCODING_REMOTE_WRITE ? 105 : 42);
+		assert_int_equal(request_split(&junk, NULL), -EBADMSG);
+	}
+}
+
+static void test_otlp_leaves_out_dropped_parts(void **state)
+{
+	struct scene *scene = *state;
+	unsigned int *dropped = &scene->batch->families[metric_index(&histogram)].dropped_parts;
+	const Otlp__HistogramPoint *point;
+	Otlp__Request *request;
+
+	add(scene, (struct sample){ &histogram, .value = 5, .buckets = (uint64_t[]){ 1, 2 } });
+	*dropped = PART_BUCKETS;
+	encode(scene, ENCODING_OTLP_GZIP, keep);
+	request = otlp__request__unpack(NULL, scene->plain[0].size, (void *)scene->plain[0].data);
+	point = request->resource_metrics[0]->scope_metrics->metrics[0]->histogram->data_points[0];
+	assert_int_equal(point->n_bucket_counts + point->n_explicit_bounds, 0);
+	assert_true(point->count == 3 && point->sum == 5);
+	otlp__request__free_unpacked(request, NULL);
+
+	*dropped = PART_BUCKETS | PART_SUM | PART_COUNT;
+	encode(scene, ENCODING_OTLP_GZIP, keep);
+	assert_int_equal(scene->requests, 0);
+}
+
+static void expect_resource(struct scene *scene, struct labels *info, const char *expected)
+{
+	_cleanup_(arena_done) struct arena arena = { .pool = scene->pool };
+	struct attributes list = otlp_resource_attributes(&arena, scene->unit, info, NULL);
+	_cleanup_(buf_done) struct buf text = {};
+
+	for (size_t i = 0; i < list.count; i++) {
+		const Otlp__AnyValue *value = list.items[i]->value;
+
+		buf_printf(
+			&text, value->array_value ? "%s=[%s] " : "%s=%s ", list.items[i]->key,
+			(value->array_value ? value->array_value->values[0] : value)->string_value);
+	}
+	labels_unref(info);
+	if (!strstr(text.data, expected))
+		fail_msg("no \"%s\" in \"%s\"", expected, text.data);
+}
+
+static void test_a_pod_is_described_by_the_semantic_conventions(void **state)
+{
+	struct scene *scene = *state;
+
+	labels_unref(scene->unit);
+	scene->unit = LABELS({ "id", "/k" }, { "node", "n" }, { "namespace", "shop" },
+			     { "pod", "db-0" }, { "container", "db" });
+	expect_resource(
+		scene,
+		LABELS({ "container_id", "c1" }, { "image", "host:5000/db:16@sha256:ab" },
+		       { "pod_uid", "u1" }, { "runtime", "containerd" },
+		       { "workload", "StatefulSet/db" }),
+		"service.name=cgmeter service.instance.id=n:/k k8s.container.name=db "
+		"cgmeter.cgroup.path=/k k8s.namespace.name=shop k8s.node.name=n "
+		"k8s.pod.name=db-0 container.id=c1 container.image.name=host:5000/db "
+		"container.image.tags=[16] k8s.pod.uid=u1 container.runtime.name=containerd "
+		"k8s.statefulset.name=db host.name=n ");
+	expect_resource(scene, LABELS({ "image", "host:5000/db" }),
+			"container.image.name=host:5000/db host.name");
+	expect_resource(scene, LABELS({ "image", "sha256:ab" }), "container.image.id=sha256:ab");
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		TEST(test_zeros_go_first_and_after_the_batch_before),
+		TEST(test_a_huge_unit_fills_several_requests),
+		TEST(test_requests_split_down_to_single_samples),
+		TEST(test_otlp_leaves_out_dropped_parts),
+		TEST(test_a_pod_is_described_by_the_semantic_conventions),
+	};
+
+	return cmocka_run_group_tests_name("request", tests, NULL, NULL);
+}
