@@ -6,6 +6,7 @@ from harness import IN_GUEST
 from harness.agent import Agent
 from harness.cgroups import CgroupTree
 from harness.prometheus import Prometheus
+from harness.receiver import Receiver
 
 
 def pytest_collection_modifyitems(items):
@@ -35,4 +36,11 @@ def start_agent(tmp_path):
 def prometheus(tmp_path):
     """Name it before start_agent, so that it is still there for the agent's last push."""
     with Prometheus(tmp_path / "prometheus") as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    """Takes pushes and records them. Name it before start_agent too."""
+    with Receiver() as server:
         yield server

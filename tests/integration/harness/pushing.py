@@ -1,0 +1,42 @@
+"""What the tests of the push sink share."""
+
+from . import remote_write, wait_for
+
+COLLECTIONS = "cgmeter_agent_collections_total"
+
+
+def push_config(*entries, **more):
+    """A quick agent with cgroup files as its only source."""
+    return {"interval": "100ms", "counters": {"enabled": False}, "locks": {"enabled": False},
+            "sched": {"enabled": False}, "push": list(entries), **more}
+
+
+def collections_in(requests):
+    """The numbers of the collections that Remote-Write requests hold, in order."""
+    return [int(point.value) for request in requests for point in remote_write.decode(request.body)
+            if point.labels["__name__"] == COLLECTIONS]
+
+
+def collections_stored(backend):
+    """The same for a real backend."""
+    return [int(value) for _, samples in backend.history(COLLECTIONS) for _, value in samples]
+
+
+def assert_complete(numbers, at_least):
+    assert numbers == list(range(1, len(numbers) + 1)) and len(numbers) >= at_least
+
+
+def wait_complete(agent, read_numbers):
+    """Waits until every collection so far has arrived, once and in order."""
+    last = agent.metrics().value(COLLECTIONS)
+    wait_for(lambda: last in read_numbers(), lambda: f"collection {last}:\n{agent.log}")
+    assert_complete(read_numbers(), last)
+
+
+def lost(metrics, reason=None):
+    wanted = {"reason": reason} if reason else {}
+    return metrics.total("cgmeter_agent_lost_total", source="push", **wanted)
+
+
+def requests_counted(metrics, result):
+    return metrics.total("cgmeter_agent_push_requests_total", result=result)

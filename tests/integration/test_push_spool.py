@@ -1,0 +1,187 @@
+"""The spool, through the agent: its limits, a failing disk, and its neighbours."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+from harness import REPO, remote_write, spool, wait_for
+from harness.agent import cgmeter
+from harness.prometheus import Prometheus
+from harness.pushing import (COLLECTIONS, collections_in, collections_stored, lost, push_config,
+                             wait_complete)
+from harness.receiver import Receiver, status
+
+pytestmark = pytest.mark.host_only
+
+HOUR_MS = 3600_000
+
+
+@pytest.fixture
+def spool_dir(tmp_path):
+    return tmp_path / "spool"
+
+
+@pytest.fixture
+def small_disk(spool_dir):
+    spool_dir.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", spool_dir], check=True)
+    yield lambda options: subprocess.run(["mount", "-o", f"remount,{options}", spool_dir],
+                                         check=True)
+    subprocess.run(["umount", spool_dir], check=True)
+
+
+def config(spool_dir, *entries, **limits):
+    return push_config(*entries, spool={"dir": str(spool_dir), **limits})
+
+
+def in_memory(metrics):
+    return metrics.total("cgmeter_agent_spool_bytes", medium="memory")
+
+
+def earlier_run(directory, *times_ms, name="earlier"):
+    labels = {"__name__": name, "node": "test-node"}
+    spool.write_segment(directory, 1, [spool.Record(at, remote_write.encode(labels, at, 0))
+                                       for at in times_ms])
+
+
+def now_ms():
+    return int(time.time() * 1000)
+
+
+def test_the_next_run_sends_the_same_bytes_with_a_new_password(receiver, start_agent, spool_dir):
+    receiver.fault = status(401)
+    agent = start_agent(config(spool_dir, receiver.url.replace("//", "//me:old-secret@")))
+    agent.fresh()
+    agent.stop()
+    directory = spool_dir / spool.name_for(receiver.url)
+    assert directory.stat().st_mode & 0o777 == 0o700
+    for path in directory.iterdir():
+        assert path.stat().st_mode & 0o777 == 0o600
+    bodies = [record.body for record in spool.read_segments(directory)]
+
+    receiver.fault = None
+    start_agent(config(spool_dir, receiver.url.replace("//", "//me:new-secret@")))
+    assert len(bodies) > 2
+    assert [request.body for request in receiver.accepted(len(bodies))][:len(bodies)] == bodies
+
+
+def test_a_version_1_spool_is_sent(receiver, start_agent, spool_dir):
+    directory = spool_dir / spool.name_for(receiver.url)
+    shutil.copytree(REPO / "tests/unit/fixtures/spool-v1", directory)
+    waiting = spool.read_segments(directory)[1:]
+    start_agent(config(spool_dir, receiver.url))
+    sent = receiver.accepted(len(waiting))[:len(waiting)]
+    assert [request.body for request in sent] == [record.body for record in waiting]
+    assert [request.headers["Content-Encoding"] for request in sent] == ["snappy", "gzip", None]
+
+
+def test_a_second_agent_is_refused(receiver, start_agent, spool_dir):
+    first = start_agent(config(spool_dir, receiver.url))
+    second = start_agent({**config(spool_dir, receiver.url), "listen": "off"}, wait=False)
+    assert second.process.wait(30) == 1
+    second.kill()
+    assert "another cgmeter" in second.log and str(spool_dir) in second.log
+    wait_complete(first, lambda: collections_in(receiver.accepted()))
+
+
+def test_check_sends_and_makes_nothing(receiver, tmp_path, spool_dir):
+    (tmp_path / "config").write_text(f"{{push: ['{receiver.url}'], spool: {{dir: {spool_dir}}}}}")
+    result = cgmeter("check", "-c", tmp_path / "config")
+    assert result.returncode == 0 and receiver.url in result.stdout
+    assert not receiver.requests and not spool_dir.exists()
+
+
+@pytest.mark.parametrize("limit, reason", [({"max_size": "64KiB"}, "spool_full"),
+                                           ({"max_age": "1s"}, "spool_expired")])
+def test_limits_drop_the_oldest(receiver, start_agent, spool_dir, limit, reason):
+    receiver.fault = status(503)
+    padding = {f"pad{number}": os.urandom(500).hex() for number in range(4)}
+    agent = start_agent({**config(spool_dir, receiver.url, **limit), "labels": padding})
+    metrics = agent.wait(lambda metrics: lost(metrics, reason) > 0)
+    if "max_size" in limit:
+        assert 0 < metrics.value("cgmeter_agent_spool_bytes", medium="disk") <= 65536
+    receiver.fault = None
+    receiver.accepted(3)
+    assert collections_in(receiver.accepted())[0] > 1
+    assert lost(metrics) == lost(metrics, reason)
+    assert agent.log.count(f"spool.{next(iter(limit))}") == 1
+
+
+def test_a_full_disk_loses_nothing(receiver, small_disk, start_agent, spool_dir):
+    receiver.fault = status(503)
+    agent = start_agent(config(spool_dir, receiver.url))
+    agent.fresh()
+    with contextlib.suppress(OSError), open(spool_dir / "ballast", "wb", buffering=0) as ballast:
+        while True:
+            ballast.write(bytes(4096))
+    agent.wait_log("No space left on device")
+    agent.wait(in_memory)
+    (spool_dir / "ballast").unlink()
+    agent.wait(lambda metrics: not in_memory(metrics), "the move back to the disk")
+    receiver.fault = None
+    wait_complete(agent, lambda: collections_in(receiver.accepted()))
+
+
+def test_a_read_only_disk_loses_nothing(receiver, small_disk, start_agent, spool_dir):
+    earlier_run(spool_dir / spool.name_for(receiver.url), now_ms() - 1000)
+    small_disk("ro")
+    receiver.fault = status(503)
+    agent = start_agent(config(spool_dir, receiver.url))
+    agent.wait_log("Read-only file system")
+    agent.wait(in_memory)
+    receiver.fault = None
+    wait_complete(agent, lambda: collections_in(receiver.accepted()))
+    assert remote_write.decode(receiver.accepted()[0].body)[0].labels["__name__"] == "earlier"
+
+
+@pytest.mark.parametrize("window, answer", [("0s", 400), ("10m", 500)])
+def test_data_too_old_for_prometheus_holds_nothing_up(tmp_path, start_agent, spool_dir, window,
+                                                      answer):
+    settings = {"storage": {"tsdb": {"out_of_order_time_window": window}}}
+    with Prometheus(tmp_path / "prometheus", settings) as prometheus, Receiver(prometheus) as proxy:
+        now = now_ms()
+        earlier_run(spool_dir / spool.name_for(proxy.url), now,
+                    *range(now - 3 * HOUR_MS, now - 2 * HOUR_MS, HOUR_MS // 50))
+        agent = start_agent(config(spool_dir, proxy.url, max_age="24h"))
+        wait_complete(agent, lambda: collections_stored(prometheus))
+        metrics = agent.fresh()
+        agent.stop()
+    assert lost(metrics) == lost(metrics, "too_old") == 50
+    assert [request.status for request in proxy.requests].count(answer) == 50
+    assert agent.log.count("dropped a request") == 1
+
+
+def test_a_clock_that_went_back_costs_nothing(prometheus, start_agent, spool_dir):
+    ahead = now_ms() + 300_000
+    earlier_run(spool_dir / spool.name_for(prometheus.write_url), ahead, name=COLLECTIONS)
+    agent = start_agent(config(spool_dir, prometheus.write_url))
+    agent.wait_log("the clock went back")
+    last = agent.fresh().value(COLLECTIONS)
+    agent.stop()
+    stored = prometheus.value(f"count_over_time({COLLECTIONS}[30m] offset -10m)")
+    newest = prometheus.value(f"last_over_time({COLLECTIONS}[30m] offset -10m)")
+    assert stored == 1 + newest > last
+
+    agent.start()
+    assert lost(agent.fresh()) == 0
+    agent.stop()
+    assert prometheus.value(f"resets({COLLECTIONS}[30m] offset -10m)") == 1
+
+
+def test_an_unused_spool_is_named_and_in_time_deleted(receiver, start_agent, spool_dir):
+    unused = spool_dir / spool.name_for("http://127.0.0.1:1/former")
+    earlier_run(unused, now_ms() - 2 * HOUR_MS, now_ms() - 2 * HOUR_MS + 1)
+    (spool_dir / "not-ours").mkdir()
+    agent = start_agent(config(spool_dir, receiver.url, max_age="1h"))
+    agent.wait_log(f"{unused} holds unsent data")
+    assert agent.fresh().value("cgmeter_agent_spool_orphaned_bytes") > 0
+
+    (segment,) = unused.glob("*.seg")
+    os.utime(segment, (0, time.time() - 7200))
+    agent.wait(lambda metrics: lost(metrics, "spool_orphaned") == 2)
+    wait_for(lambda: not unused.exists())
+    agent.stop()
+    assert os.listdir(spool_dir) == ["not-ours"]
