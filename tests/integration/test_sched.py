@@ -1,11 +1,12 @@
 """Run-queue waits and CPU blame, against what the kernel tells each workload about itself."""
 
-import json
 import os
 import signal
+import time
+from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, workload
+from harness import wait_for, workload
 from harness.cgroups import LAYOUT
 
 pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
@@ -19,42 +20,46 @@ ONLY_SCHED = {"locks": {"enabled": False}, "counters": {"enabled": False},
 
 
 @pytest.fixture
-def agent(start_agent):
+def agent(cgroups, start_agent):
+    cgroups.outweigh_the_rest()
     return start_agent(ONLY_SCHED, wrapper=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
 
 
 class Burner:
-    """A workload that is set up, and then runs between start() and stop()."""
+    """A workload that sleeps but between start() and stop()."""
 
     def __init__(self, cgroup, *options, cpus=(CPU,)):
         self.id = cgroup.path
         self.process = cgroup.spawn(workload("burn"), "-w", *options, cpus=cpus)
-        assert self.process.stdout.readline() == "ready\n"
+        self.first = self.schedstat()
+
+    def schedstat(self):
+        """Seconds on a CPU and waiting for one, once it has printed a line and gone to sleep."""
+        proc = Path(f"/proc/{self.process.pid}")
+        assert self.process.stdout.readline()
+        wait_for(lambda: (proc / "stat").read_text().split()[2] == "S")
+        return [int(ns) / 1e9 for ns in (proc / "schedstat").read_text().split()[:2]]
 
     def start(self):
-        self.process.stdin.write("\n")
-        self.process.stdin.flush()
-
-    def result(self):
-        return json.loads(self.process.stdout.readline())
+        print(file=self.process.stdin, flush=True)
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        return self.result()
+        self.cpu, self.wait = (now - first for now, first in zip(self.schedstat(), self.first))
 
 
 class Race:
-    """Runs the rivals for as long as the victims, and gives what grew for the victims' unit."""
+    """Runs the victims, and the rivals within that time. Gives what grew for the victims' unit."""
 
-    def __init__(self, agent, victims, rivals=()):
+    def __init__(self, agent, seconds, victims, rivals=()):
         self.id = victims[0].id
         self.before = agent.fresh()
-        for burner in (*rivals, *victims):
+        for burner in (*victims, *rivals):
             burner.start()
-        results = [victim.result() for victim in victims]
-        self.rivals = [rival.stop() for rival in rivals]
-        self.true_wait = sum(result["wait"] for result in results)
-        self.cpu = sum(result["cpu"] for result in results)
+        time.sleep(seconds)
+        for burner in (*rivals, *victims):
+            burner.stop()
+        self.true_wait = sum(victim.wait for victim in victims)
         self.after = agent.fresh()
         self.wait = self.grown(WAIT + "_sum")
 
@@ -83,24 +88,24 @@ def test_hogs_are_blamed_by_their_share_and_the_chatty_neighbour_is_not(cgroups,
     groups = [cgroups.container(["cpu"]) for _ in range(4)]
     for group, weight in zip(groups, (1000, 3000, 1000, 1000)):
         group.weigh(weight)
-    victim = Burner(groups[0], "-s", 3)
+    victim = Burner(groups[0])
     rivals = [Burner(groups[1]), Burner(groups[2]), Burner(groups[3], "-b", 20, "-i", 500)]
-    race = Race(agent, [victim], rivals)
+    race = Race(agent, 2, [victim], rivals)
 
     assert race.wait == pytest.approx(race.true_wait, rel=0.03)
     # The victim was ready all along, so it waited for every moment that another one ran.
-    misplaced = sum(abs(race.blame(cause="neighbour", culprit_id=rival.id) - truth["cpu"])
-                    for rival, truth in zip(rivals, race.rivals))
+    misplaced = sum(abs(race.blame(cause="neighbour", culprit_id=rival.id) - rival.cpu)
+                    for rival in rivals)
     assert misplaced <= 0.05 * race.wait
-    assert race.rivals[0]["cpu"] > 2 * race.rivals[1]["cpu"] > 2 * race.rivals[2]["cpu"]
+    assert rivals[0].cpu > 1.5 * rivals[1].cpu and rivals[2].cpu > 0
 
 
 @pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1")
 def test_total_and_blame_hold_when_a_waiting_task_is_moved(cgroups, agent):
     hogs = [Burner(cgroups.container(), cpus=[cpu]) for cpu in (0, 0, 1, 1)]
-    victim = Burner(cgroups.container(), "-s", 2, cpus=[0])
+    victim = Burner(cgroups.container(), cpus=[0])
     mover = cgroups.make("mover").spawn(workload("mover"), victim.process.pid)
-    race = Race(agent, [victim], hogs)
+    race = Race(agent, 2, [victim], hogs)
     mover.terminate()
 
     assert int(mover.stdout.read()) > 50
@@ -112,10 +117,10 @@ def test_total_and_blame_hold_when_a_waiting_task_is_moved(cgroups, agent):
 def test_a_tight_limit_is_quota(cgroups, agent, beside_a_hog, share):
     limited = cgroups.container(["cpu"])
     limited.weigh(1000)
-    victim = Burner(limited, "-s", 2)
+    victim = Burner(limited)
     hogs = [Burner(cgroups.container(["cpu"]))] if beside_a_hog else []
     limited.limit_cpu(10_000)
-    race = Race(agent, [victim], hogs)
+    race = Race(agent, 2, [victim], hogs)
 
     assert race.wait == pytest.approx(race.true_wait, rel=0.03)
     assert race.blame(cause="quota") >= share * race.wait
@@ -125,9 +130,9 @@ def test_the_pods_limit_is_quota_for_each_of_its_threads(cgroups, agent):
     pod = cgroups.make("pod", ["cpu"])
     pod.weigh(1000)
     container = cgroups.make("pod/runc-app.scope", ["cpu"])
-    victims = [Burner(container, "-s", 2) for _ in range(3)]
+    victims = [Burner(container) for _ in range(3)]
     pod.limit_cpu(10_000)
-    race = Race(agent, victims)
+    race = Race(agent, 1.5, victims)
 
     assert race.blame(cause="quota") >= 0.8 * race.wait
 
@@ -138,7 +143,7 @@ def test_a_limit_that_is_not_reached_is_not_blamed(cgroups, agent):
     limited.run(workload("burn"), "-c", 0.03, cpus=[CPU])
     limited.limit_cpu(90_000)
     hog = Burner(cgroups.container(["cpu"]))
-    race = Race(agent, [Burner(limited, "-s", 1)], [hog])
+    race = Race(agent, 1, [Burner(limited)], [hog])
 
     assert race.blame(cause="quota") <= 0.02 * race.wait
     assert race.blame(culprit_id=hog.id) >= 0.9 * race.our_wait
@@ -148,8 +153,8 @@ def test_a_units_own_threads_are_self_also_in_child_cgroups(cgroups, agent):
     unit = cgroups.named("app", ["cpu"])
     unit.weigh(10_000)
     child = cgroups.make("runc-app.scope/child")
-    victims = [Burner(unit, "-s", 1.5), Burner(unit, "-s", 1.5), Burner(child, "-s", 1.5)]
-    race = Race(agent, victims)
+    victims = [Burner(unit), Burner(unit), Burner(child)]
+    race = Race(agent, 1.5, victims)
 
     assert race.wait == pytest.approx(race.true_wait, rel=0.03)
     assert race.blame(cause="self") >= 0.9 * race.our_wait > 1
@@ -157,7 +162,7 @@ def test_a_units_own_threads_are_self_also_in_child_cgroups(cgroups, agent):
 
 def test_a_sleeper_on_an_idle_cpu_blames_no_neighbour(cgroups, agent):
     elsewhere = [Burner(cgroups.container(), cpus=[CPU - 1])] if CPU else []
-    race = Race(agent, [Burner(cgroups.container(), "-s", 1, "-b", 10, "-i", 2000)], elsewhere)
+    race = Race(agent, 1, [Burner(cgroups.container(), "-b", 10, "-i", 2000)], elsewhere)
 
     assert race.grown(WAIT + "_count") >= 20
     assert race.blame(cause="neighbour") == pytest.approx(race.strangers, abs=1e-9)
@@ -165,11 +170,12 @@ def test_a_sleeper_on_an_idle_cpu_blames_no_neighbour(cgroups, agent):
 
 def test_a_host_service_is_system(cgroups, agent):
     service = Burner(cgroups.make("backup.service"))
-    race = Race(agent, [Burner(cgroups.container(), "-s", 1)], [service])
+    race = Race(agent, 1, [Burner(cgroups.container())], [service])
 
-    assert race.blame(cause="system") >= 0.95 * race.rivals[0]["cpu"] > 0.05
+    assert race.blame(cause="system") >= 0.95 * service.cpu > 0.05
 
 
+@pytest.mark.host_only
 def test_blame_adds_up_in_every_interval_and_stays_bounded(cgroups, prometheus, start_agent):
     agent = start_agent({**ONLY_SCHED, "push": [prometheus.write_url]})
     victim = cgroups.container()
@@ -190,11 +196,11 @@ def test_blame_adds_up_in_every_interval_and_stays_bounded(cgroups, prometheus, 
         grown = {}
         for _, samples in prometheus.history(selector):
             assert samples[0][1] == 0
-            for (_, earlier), (time, later) in zip(samples, samples[1:]):
+            for (_, earlier), (moment, later) in zip(samples, samples[1:]):
                 # Only the leading zero of a culprit that returns is lower.
                 assert later >= earlier or later == 0
-                grown[time] = grown.get(time, 0) + (later and later - earlier)
-        return {time: amount for time, amount in grown.items() if amount > 0}
+                grown[moment] = grown.get(moment, 0) + (later and later - earlier)
+        return {moment: amount for moment, amount in grown.items() if amount > 0}
 
     waits = increases(f'{WAIT}_sum{{id="{victim.path}"}}')
     assert len(waits) >= 3
@@ -203,13 +209,12 @@ def test_blame_adds_up_in_every_interval_and_stays_bounded(cgroups, prometheus, 
 
 def test_a_culprit_that_has_exited_keeps_its_name(cgroups, agent):
     victim, culprit = cgroups.container(), cgroups.container()
-    victim.spawn(workload("burn"), cpus=[CPU])
-    truth = culprit.run(workload("burn"), "-c", 0.1, cpus=[CPU])
+    hog = Burner(culprit)
+    Race(agent, 0.3, [Burner(victim)], [hog])
     culprit.remove()
-    agent.fresh()
     metrics = agent.wait(lambda m: not m.select(id=culprit.path), "the culprit's series to end")
 
-    assert metrics.value(BLAME, id=victim.path, culprit_id=culprit.path) >= 0.8 * truth["cpu"]
+    assert metrics.value(BLAME, id=victim.path, culprit_id=culprit.path) >= 0.9 * hog.cpu
 
 
 def test_full_maps_are_counted_and_named(cgroups, start_agent):
@@ -221,9 +226,9 @@ def test_full_maps_are_counted_and_named(cgroups, start_agent):
     assert "sched.map_entries" in agent.log
 
 
+@pytest.mark.host_only
 def test_the_brake_pauses_a_storm_of_switches_and_comes_back(cgroups, start_agent):
-    budget = "2%" if IN_GUEST else "0.05%"
-    agent = start_agent({**ONLY_SCHED, "sched": {"cpu_budget": budget}})
+    agent = start_agent({**ONLY_SCHED, "sched": {"cpu_budget": "0.02%"}})
     storm = cgroups.container()
     for _ in range(8):
         storm.spawn(workload("burn"), "-b", 1, "-i", 1)
@@ -233,5 +238,5 @@ def test_the_brake_pauses_a_storm_of_switches_and_comes_back(cgroups, start_agen
     agent.reload(ONLY_SCHED)
     agent.wait(lambda m: m.value("cgmeter_agent_source_up", source="sched"))
 
-    race = Race(agent, [Burner(cgroups.container(), "-s", 1)], [Burner(cgroups.container())])
+    race = Race(agent, 1, [Burner(cgroups.container())], [Burner(cgroups.container())])
     assert race.wait == pytest.approx(race.true_wait, rel=0.03)

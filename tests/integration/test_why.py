@@ -18,6 +18,7 @@ CPU = max(os.sched_getaffinity(0))
 @pytest.fixture
 def noisy(cgroups):
     """A victim, and a hog that outweighs whatever else runs on this machine."""
+    cgroups.outweigh_the_rest()
     for name, weight in (("victim", 2500), ("hog", 10_000)):
         unit = cgroups.named(name, ["cpu"])
         unit.weigh(weight)
@@ -46,6 +47,7 @@ def test_why_names_the_neighbour(noisy, start_agent):
 
 def test_why_names_the_limit_and_the_own_threads(cgroups, start_agent):
     limited, crowded = cgroups.named("limited", ["cpu"]), cgroups.named("crowded", ["cpu"])
+    cgroups.outweigh_the_rest()
     limited.limit_cpu(2_000, 50_000)
     limited.weigh(10_000)
     limited.spawn(workload("burn"))

@@ -85,7 +85,7 @@ int main(int argc, char **argv)
 	struct plan plan = read_plan(argc, argv);
 	double start, first_wait, first_cpu;
 
-	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop }, NULL);
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = stop, .sa_flags = SA_RESTART }, NULL);
 	if (plan.memory && mmap(NULL, plan.memory, PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
 		err(1, "mmap");

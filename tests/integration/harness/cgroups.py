@@ -128,6 +128,10 @@ class CgroupTree:
         """A container that has a `container` label without any runtime's files."""
         return self.make(f"runc-{name}.scope", controllers)
 
+    def outweigh_the_rest(self):
+        """Keeps whatever else this machine runs off the CPUs of our cgroups with controller cpu."""
+        Cgroup(self, self.path, ["cpu"]).weigh(10_000)
+
     def __enter__(self):
         return self
 
