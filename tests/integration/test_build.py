@@ -1,0 +1,46 @@
+"""What a newcomer and a packager run."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from harness import CGMETER, REPO
+from harness.cgroups import V1, V2
+
+pytestmark = pytest.mark.host_only
+
+
+def make(*arguments):
+    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    return subprocess.check_output(["make", "-C", REPO, *arguments], text=True, env=environment)
+
+
+def test_the_demo_names_the_noisy_container_and_cleans_up():
+    demo = subprocess.run([sys.executable, "-B", REPO / "tests/demo.py"], text=True,
+                          stdout=subprocess.PIPE, check=True,
+                          env={**os.environ, "PYTHONPATH": str(REPO / "tests/integration"),
+                               "CGMETER": str(CGMETER)})
+
+    assert "web waits for a kernel lock because of neighbour backup." in demo.stdout
+    assert "(cgmeter_lock_wait_seconds_total)\n  web " in demo.stdout
+    assert not [path for top in os.listdir(V2 or V1["cpuacct"])
+                if os.path.exists(path := f"{V2 or V1['cpuacct']}/{top}/runc-backup.scope")]
+
+
+def test_install_honours_prefix_and_destdir_and_rebuilds_nothing(tmp_path):
+    assert make("install", f"DESTDIR={tmp_path}/a b", "PREFIX=/opt/x").strip() == ""
+    installed = tmp_path / "a b/opt/x/bin/cgmeter"
+    assert subprocess.check_output([installed, "--version"], text=True).startswith("cgmeter ")
+    make("uninstall", f"DESTDIR={tmp_path}/a b", "PREFIX=/opt/x")
+    assert not installed.exists()
+
+
+def test_the_include_rule_catches_a_layer_that_reaches_up(tmp_path):
+    (tmp_path / "collector/model").mkdir(parents=True)
+    (tmp_path / "collector/model/a.c").write_text('#include "base/log.h"\n#include "sink/sink.h"\n')
+    result = subprocess.run([REPO / "tests/check-includes.sh", tmp_path], capture_output=True,
+                            text=True)
+
+    assert result.returncode == 1
+    assert result.stderr == "collector/model/a.c:2: model may not include sink/sink.h\n"
