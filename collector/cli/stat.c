@@ -10,6 +10,8 @@
 #include "cli/view.h"
 #include "cli/window.h"
 #include "encode/snapshot.h"
+#include "source/locks/metrics.h"
+#include "source/sched.h"
 #include "source/usage.h"
 
 #define EVENT_COLUMNS_MAX 32
@@ -71,11 +73,8 @@ static int print_table(const struct batch *window, struct unit_views *views)
 			PERCENT(view_sum(view, &metric_cpu, NULL, NULL) / window_seconds(window)));
 		table_cell(&table, "%s", SECONDS(view_sum(view, &metric_throttled, NULL, NULL)));
 		table_cell(&table, "%s",
-			   SECONDS(view_sum(view, metric_find("cgmeter_runqueue_wait_seconds"),
-					    NULL, NULL)));
-		table_cell(&table, "%s",
-			   SECONDS(view_sum(view, metric_find("cgmeter_lock_wait_seconds_total"),
-					    NULL, NULL)));
+			   SECONDS(view_sum(view, &metric_runqueue_wait, NULL, NULL)));
+		table_cell(&table, "%s", SECONDS(view_sum(view, &metric_lock_wait, NULL, NULL)));
 		table_cell(&table, "%s", BYTES(view_sum(view, &metric_memory, NULL, NULL)));
 		for (size_t i = 0; i < event_count; i++)
 			table_cell(&table, "%s", COUNT(view_sum(view, counts, "event", events[i])));

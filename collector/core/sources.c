@@ -98,5 +98,7 @@ void sources_reconfigure(struct sources *sources, const struct config *config)
 			continue;
 		source->env.started_late = true;
 		start_source(source);
+		if (!source->running && ops->retire)
+			ops->retire(source->env.tally);
 	}
 }

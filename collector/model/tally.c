@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "model/account.h"
 
 static DEFINE_METRIC(metric_lost) = {
@@ -238,6 +239,7 @@ void tally_add_ranked(struct tally *tally, struct unit *unit, const struct metri
 		tally_add(tally, unit, metric, rest_values, amount);
 		return;
 	}
+	rival->life = SERIES_LIVE;
 	rival->rival.contest = contest;
 	rival->rival.gain += amount;
 	rival->total += amount;
@@ -297,6 +299,22 @@ void tally_retire(struct tally *tally, struct unit *unit, const struct metric *m
 	/* Rivals need the sum that takes their rest. */
 	if (series && series->life == SERIES_LIVE && series->keep == 0)
 		series->life = SERIES_RETIRING;
+}
+
+void tally_retire_all(struct tally *tally, const struct metric *metric, const char *value)
+{
+	struct account *account;
+
+	TAILQ_FOREACH(account, &tally->accounts, link) {
+		for (size_t i = 0; i < account->count; i++) {
+			struct series *series = &account->series[i];
+
+			if (series->metric == metric && series->life == SERIES_LIVE &&
+			    (!value ||
+			     text_equal(labels_get(series->labels, metric->labels[0]), value)))
+				series->life = SERIES_RETIRING;
+		}
+	}
 }
 
 void tally_lost(struct tally *tally, const char *source, const char *reason, uint64_t count)

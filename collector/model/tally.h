@@ -47,6 +47,8 @@ void tally_ratio(struct tally *tally, struct unit *unit, const struct metric *me
 /* Ends a series after one more batch, unless it is added to before then. */
 void tally_retire(struct tally *tally, struct unit *unit, const struct metric *metric,
 		  const char *const *values);
+/* Retires a metric's series in all units; with a value, only those whose first label has it. */
+void tally_retire_all(struct tally *tally, const struct metric *metric, const char *value);
 /* Adds to cgmeter_agent_lost_total. Call it with 0 too, so that each way to lose data is shown. */
 void tally_lost(struct tally *tally, const char *source, const char *reason, uint64_t count);
 /* A counter's total so far, in the source's unit; 0 if there is no such series. */

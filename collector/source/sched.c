@@ -223,6 +223,12 @@ static bool sched_reconfigure(void *source, const struct config *old)
 	return old->sched.map_entries == sched->env->config->sched.map_entries;
 }
 
+static void sched_retire(struct tally *tally)
+{
+	tally_retire_all(tally, &metric_runqueue_wait, NULL);
+	tally_retire_all(tally, &metric_blame, "cpu");
+}
+
 static bool sched_enabled(const struct config *config)
 {
 	return config->sched.enabled;
@@ -236,4 +242,5 @@ const struct source_ops sched_source = {
 	.stop = sched_stop,
 	.unit_added = sched_unit_added,
 	.reconfigure = sched_reconfigure,
+	.retire = sched_retire,
 };

@@ -26,7 +26,7 @@ struct source_env {
 	void *core;
 };
 
-/* All run on the collecting thread and must not block. The last four are optional. */
+/* All run on the collecting thread and must not block. The last five are optional. */
 struct source_ops {
 	const char *name;
 	bool (*enabled)(const struct config *config);
@@ -47,6 +47,9 @@ struct source_ops {
 	/* env->config is new; old is freed afterwards. Return false to be stopped and started
 	 * again. */
 	bool (*reconfigure)(void *source, const struct config *old);
+	/* A reload has left it stopped. Its counters must end: standing still, they would read as
+	 * 0. */
+	void (*retire)(struct tally *tally);
 };
 
 /* Ends with NULL. */

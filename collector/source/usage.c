@@ -334,6 +334,13 @@ static void usage_stop(void *source)
 	free(usage);
 }
 
+static void usage_retire(struct tally *tally)
+{
+	tally_retire_all(tally, &metric_cpu, NULL);
+	tally_retire_all(tally, &metric_throttled, NULL);
+	tally_retire_all(tally, &metric_pressure, NULL);
+}
+
 static bool usage_enabled(const struct config *config)
 {
 	return config->usage.enabled;
@@ -347,4 +354,5 @@ const struct source_ops usage_source = {
 	.stop = usage_stop,
 	.unit_added = usage_unit_added,
 	.unit_ended = usage_unit_ended,
+	.retire = usage_retire,
 };

@@ -119,19 +119,30 @@ class TestReload:
 
         agent.wait(lambda m: not m.select(CPU))
 
-    def test_sources_stop_and_start_and_totals_go_on(self, cgroups, start_agent):
+    def test_totals_go_on_when_sources_start_again(self, cgroups, start_agent):
         unit = cgroups.container()
         agent = start_agent()
         unit.run(workload("burn"), "-c", 0.1)
         before = agent.fresh()
-        off = agent.reload({**USAGE_ONLY, "usage": {"enabled": False}})
-        assert off.value("cgmeter_agent_source_state", source="sched", state="disabled") == 1
-        after = agent.reload({})
+        agent.reload({name: {"map_entries": 5000} for name in ("counters", "locks", "sched")})
 
-        for source in ("usage", "counters", "locks", "sched"):
-            assert after.value("cgmeter_agent_source_up", source=source) == 1
+        after = agent.fresh()
         for name in (CPU, "container_perf_events_total", "cgmeter_runqueue_wait_seconds_count"):
             assert after.value(name, id=unit.path) == before.value(name, id=unit.path) > 0
+
+    def test_the_series_of_a_source_that_is_switched_off_end(self, cgroups, start_agent):
+        sources = ("usage", "counters", "locks", "sched")
+        unit = cgroups.container()
+        agent = start_agent()
+        unit.run(workload("burn"), "-c", 0.1)
+        agent.reload({name: {"enabled": False} for name in sources})
+        agent.wait(lambda m: [sample.name for sample in m.select(id=unit.path)]
+                   == ["cgmeter_container_info"])
+
+        agent.reload({})
+        metrics = agent.fresh()
+        assert metrics.value(CPU, id=unit.path) == 0
+        assert all(metrics.value("cgmeter_agent_source_up", source=name) for name in sources)
 
     def test_a_key_that_needs_a_restart_says_so(self, start_agent):
         agent = start_agent(USAGE_ONLY)
