@@ -295,33 +295,44 @@ int spool_lock(struct spool *spool)
 	return spool->dir.fd < 0 ? spool->stats.disk_error : 0;
 }
 
-static int write_entry(struct spool *spool, struct entry *entry)
+/* The segment to append to: the open one, or a new one that has no file yet. */
+static struct segment *choose_segment(struct spool *spool)
 {
 	uint64_t full = MIN(spool->limits.max_size / SEGMENTS_WHEN_FULL, SEGMENT_FULL_MAX);
+	struct segment *segment;
+
+	if (spool->writing && spool->writing->size < full && spool->dir.append_fd >= 0)
+		return spool->writing;
+	spool->writing = NULL;
+	segment = malloc(sizeof(*segment));
+	if (segment)
+		*segment = (struct segment){ ++spool->last_segment, SPOOL_SEGMENT_HEADER_SIZE };
+	return segment;
+}
+
+static int write_entry(struct spool *spool, struct entry *entry)
+{
 	uint64_t size = stored_size(&entry->record);
-	_cleanup_free_ struct segment *fresh = NULL;
+	struct segment *segment;
 	int err;
 
 	while (!TAILQ_EMPTY(&spool->on_disk) &&
 	       spool->stats.disk_bytes + SPOOL_SEGMENT_HEADER_SIZE + size > spool->limits.max_size)
 		lose(spool, TAILQ_FIRST(&spool->on_disk), SPOOL_LOSS_FULL);
-	if (spool->writing && spool->writing->size < full && spool->dir.append_fd >= 0) {
-		err = spool_dir_append(&spool->dir, spool->writing->number, spool->writing->size,
-				       &entry->record);
-	} else {
-		spool->writing = NULL;
-		fresh = malloc(sizeof(*fresh));
-		if (!fresh)
-			return -ENOMEM;
-		*fresh = (struct segment){ ++spool->last_segment, SPOOL_SEGMENT_HEADER_SIZE };
-		err = spool_dir_append(&spool->dir, fresh->number, 0, &entry->record);
-	}
-	if (err < 0)
+	segment = choose_segment(spool);
+	if (!segment)
+		return -ENOMEM;
+	err = spool_dir_append(&spool->dir, segment->number,
+			       segment->entry_count ? segment->size : 0, &entry->record);
+	if (err < 0) {
+		if (segment->entry_count == 0)
+			free(segment);
 		return err;
-	spool->writing = spool->writing ?: TAKE_PTR(fresh);
+	}
 	take_from_memory(spool, entry);
-	place_on_disk(spool, entry, spool->writing, spool->writing->size);
-	spool->writing->size += size;
+	place_on_disk(spool, entry, segment, segment->size);
+	spool->writing = segment;
+	segment->size += size;
 	spool->stats.disk_bytes += size;
 	return 0;
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <zlib.h>
 
-static const uint8_t segment_magic[8] = "CGMSPOOL";
-static const uint8_t cursor_magic[8] = "CGMCURSR";
+static const uint8_t segment_magic[8] = { 'C', 'G', 'M', 'S', 'P', 'O', 'O', 'L' };
+static const uint8_t cursor_magic[8] = { 'C', 'G', 'M', 'C', 'U', 'R', 'S', 'R' };
 /* Not UTF-8, so no label can spell it. */
 static const uint8_t record_magic[4] = { 0xff, 'R', 'E', 'C' };
 

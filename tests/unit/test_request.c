@@ -190,7 +190,7 @@ static void expect_resource(struct scene *scene, struct labels *info, const char
 			(value->array_value ? value->array_value->values[0] : value)->string_value);
 	}
 	labels_unref(info);
-	if (!strstr(text.data, expected))
+	if (!strstr(text.data ?: "", expected))
 		fail_msg("no \"%s\" in \"%s\"", expected, text.data);
 }
 

@@ -17,21 +17,25 @@
 #define REASON_LETTERS_COMPARED 32
 #define REASONS_KEPT_NS (3600 * NS_PER_SECOND)
 
+#define QUOTE_SIZE 320
+
 struct quote {
-	char text[320];
+	char text[QUOTE_SIZE + 3];
 };
 
-/* The start of a server's words, on one line. */
+/* The start of a server's words, on one line, in quotes and after a space; or nothing. */
 static const char *quote(const struct sender *sender, const char *words, struct quote *out)
 {
+	char line[QUOTE_SIZE];
 	size_t length;
 
-	snprintf(out->text, sizeof(out->text), "%s", words);
-	http_client_redact(sender->settings->client, out->text);
-	for (char *at = out->text; (at = strpbrk(at, "\r\n\t"));)
+	snprintf(line, sizeof(line), "%s", words);
+	http_client_redact(sender->settings->client, line);
+	for (char *at = line; (at = strpbrk(at, "\r\n\t"));)
 		*at = ' ';
-	for (length = strlen(out->text); length > 0 && out->text[length - 1] == ' ';)
-		out->text[--length] = '\0';
+	for (length = strlen(line); length > 0 && line[length - 1] == ' ';)
+		line[--length] = '\0';
+	snprintf(out->text, sizeof(out->text), length > 0 ? " \"%s\"" : "%s", line);
 	return out->text;
 }
 
@@ -107,7 +111,7 @@ void complain_of_response(struct sender *sender, const struct http_response *res
 		http_client_redact(sender->settings->client, trouble->text);
 	} else if (trouble) {
 		snprintf(trouble->text, sizeof(trouble->text),
-			 "HTTP %d \"%s\"; %skeeping the data and retrying", status,
+			 "HTTP %d%s; %skeeping the data and retrying", status,
 			 quote_response(sender, response, &words),
 			 is_denial ? "check the credentials; " : "");
 	}
@@ -153,9 +157,9 @@ void complain_of_refusal(struct sender *sender, enum push_loss loss,
 	struct quote words;
 
 	if (is_news(sender, response->status, quote_response(sender, response, &words)))
-		log_warning("push: %s: dropped a request%s: HTTP %d \"%s\"%s",
-			    sender->settings->label, loss == LOSS_TOO_OLD ? " of old data" : "",
-			    response->status, words.text, hint(sender, response->status));
+		log_warning("push: %s: dropped a request%s: HTTP %d%s%s", sender->settings->label,
+			    loss == LOSS_TOO_OLD ? " of old data" : "", response->status,
+			    words.text, hint(sender, response->status));
 	if (sender->refusals < REFUSALS_TO_COMPLAIN) {
 		sender->figures->trouble.reason = NULL;
 		return;
@@ -172,8 +176,8 @@ void complain_of_partial(struct sender *sender, uint64_t rejected, const char *m
 	struct quote words;
 
 	if (is_news(sender, rejected > 0, quote(sender, message, &words)))
-		log_warning("push: %s: %s \"%s\"", sender->settings->label,
-			    rejected > 0 ? "rejected part of a request:" : "warns:", words.text);
+		log_warning("push: %s: %s%s", sender->settings->label,
+			    rejected > 0 ? "rejected part of a request" : "warns", words.text);
 }
 
 void complain_of_spool_loss(struct sender *sender, enum spool_loss loss)
