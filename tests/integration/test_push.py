@@ -8,7 +8,7 @@ import time
 import pytest
 from harness import remote_write, wait_for
 from harness.pushing import (COLLECTIONS, assert_complete, collections_in, collections_stored, lost,
-                             push_config, requests_counted, wait_complete)
+                             only, push_config, requests_counted, wait_complete)
 from harness.receiver import (Receiver, hang, in_turn, lose_answer, read_half, reset, status,
                               too_large)
 from harness.victoria import VictoriaMetrics
@@ -31,7 +31,8 @@ def proxies(prometheus, victoria):
 
 
 def test_a_short_job_has_a_leading_zero_and_goes_stale(prometheus, victoria, start_agent, cgroups):
-    agent = start_agent(push_config(prometheus.write_url, victoria.write_url))
+    agent = start_agent(push_config(prometheus.write_url, victoria.write_url,
+                                    cgroups=only(cgroups.path)))
     job = cgroups.container()
     job.spawn("/bin/true").wait()
     used = agent.wait(lambda metrics: metrics.value(CPU, id=job.path)).value(CPU, id=job.path)

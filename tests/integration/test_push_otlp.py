@@ -2,7 +2,7 @@
 
 import pytest
 from harness import otlp, remote_write, wait_for
-from harness.pushing import COLLECTIONS, assert_complete, lost, push_config
+from harness.pushing import COLLECTIONS, assert_complete, lost, only, push_config
 from harness.receiver import Receiver, hang, in_turn, status, too_large
 
 pytestmark = pytest.mark.host_only
@@ -37,7 +37,7 @@ def test_otlp_says_what_remote_write_says(receiver, start_agent, cgroups):
     with Receiver() as reference:
         agent = start_agent(push_config({"url": receiver.otlp_url, "protocol": "otlp"},
                                         reference.url, labels={"cluster": "prod"},
-                                        sched={"enabled": True}))
+                                        sched={"enabled": True}, cgroups=only(cgroups.path)))
         job = cgroups.named("job")
         job.spawn("/bin/true").wait()
         agent.wait(lambda metrics: metrics.value(CPU, id=job.path))

@@ -6,9 +6,15 @@ COLLECTIONS = "cgmeter_agent_collections_total"
 
 
 def push_config(*entries, **more):
-    """A quick agent with cgroup files as its only source."""
+    """A quick agent with cgroup files as its only source, and none of the host's units."""
     return {"interval": "100ms", "counters": {"enabled": False}, "locks": {"enabled": False},
-            "sched": {"enabled": False}, "push": list(entries), **more}
+            "sched": {"enabled": False}, "cgroups": {"exclude": ["/*"]}, "push": list(entries),
+            **more}
+
+
+def only(parent):
+    """A `cgroups` section that leaves out every unit that is not below this cgroup."""
+    return {"exclude": [f"{parent[:at]}[!{parent[at]}]*" for at in range(1, len(parent))]}
 
 
 def collections_in(requests):
