@@ -10,7 +10,7 @@
 KERNEL_TROUBLE='^\[[ 0-9.]+\] (WARNING:|BUG:|kernel BUG|Oops|Internal error|Unable to handle kernel|Kernel panic'
 KERNEL_TROUBLE+='|general protection fault|.*(soft lockup|[Hh]ard LOCKUP)|rcu: INFO: .*stall|INFO: task .* blocked)'
 
-cpus=1 timeout=300 append='' command=() qemu_pid=''
+cpus=1 timeout=300 append='' command=() qemu_pid='' restarts=0
 
 # Prints the comment that opens the runner.
 usage() {
@@ -115,7 +115,17 @@ boot() {
     wait "$qemu_pid" || status=$?
     qemu_pid=''
     wait
+    if hit_by_qemu_race && ((++restarts < 3)); then
+        echo "${0##*/}: QEMU ran stale code in the guest's kernel; booting again" >&2
+        boot "$@"
+    fi
     verdict "$status"
+}
+
+# With several CPUs, QEMU 7.2 may keep running a breakpoint that the kernel has already patched
+# away. Most patching happens during the boot, which can be repeated while the command is silent.
+hit_by_qemu_race() {
+    [ ! -s "$scratch/stdout" ] && [ ! -s "$scratch/stderr" ] && grep -saq ' int3: 0000 ' "$scratch/console"
 }
 
 show_console() {
