@@ -41,13 +41,13 @@ static __always_inline __u64 spinner_progress(void)
 static __noinline struct lock_sleeper *sleeper_find(__u32 tid)
 {
 	__u64 hash = mix(hash_start, tid);
-	__u32 home = probe_index(hash, 0);
+	__u32 home = probe_index(hash, 0, map_entries);
 
 	/* The idle tasks share this id, and never sleep. */
 	if (tid == 0)
 		return NULL;
 	for (__u32 probe = 0; probe < PROBES; probe++) {
-		__u32 index = probe_index(hash, probe);
+		__u32 index = probe_index(hash, probe, map_entries);
 		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
 
 		if (!slot || LOAD(slot->key) == LOCK_SLEEPER_KEY(home, tid))
@@ -61,11 +61,11 @@ static __noinline struct lock_sleeper *sleeper_find(__u32 tid)
 static __noinline struct lock_sleeper *sleeper_claim(__u32 tid)
 {
 	__u64 hash = mix(hash_start, tid);
-	__u32 home = probe_index(hash, 0);
+	__u32 home = probe_index(hash, 0, map_entries);
 	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
 
 	for (__u32 probe = 0; home_slot && tid && probe < PROBES; probe++) {
-		__u32 index = probe_index(hash, probe);
+		__u32 index = probe_index(hash, probe, map_entries);
 		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
 
 		if (!slot || LOAD(slot->key) ||
@@ -81,7 +81,7 @@ static __noinline struct lock_sleeper *sleeper_claim(__u32 tid)
 /* Fails if user space has taken the slot for abandoned a moment ago. */
 static __always_inline bool sleeper_release(struct lock_sleeper *slot, __u32 tid)
 {
-	__u32 home = probe_index(mix(hash_start, tid), 0);
+	__u32 home = probe_index(mix(hash_start, tid), 0, map_entries);
 	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
 	__u64 key = LOCK_SLEEPER_KEY(home, tid);
 
@@ -93,25 +93,56 @@ static __always_inline bool sleeper_release(struct lock_sleeper *slot, __u32 tid
 	return true;
 }
 
-static __always_inline __u64 owner_word(__u64 lock, __u32 flags)
+static __always_inline struct rwsem_waiter___locks *first_waiter(struct rw_semaphore___locks *rwsem)
 {
-	if (flags & LOCK_MUTEX)
-		return BPF_CORE_READ((struct mutex___locks *)lock, owner.counter);
-	return BPF_CORE_READ((struct rw_semaphore___locks *)lock, owner.counter);
+	struct rwsem_waiter___locks *waiter = NULL;
+	void *link;
+
+	if (bpf_core_field_exists(rwsem->first_waiter))
+		return BPF_CORE_READ(rwsem, first_waiter);
+	if (!bpf_core_field_exists(rwsem->wait_list))
+		return NULL;
+	link = BPF_CORE_READ(rwsem, wait_list.next);
+	if (link == (void *)rwsem + bpf_core_field_offset(rwsem->wait_list))
+		return NULL;
+	return link - bpf_core_field_offset(waiter->list);
+}
+
+/*
+ * Whoever must wait for an rwsem that nobody holds has found it kept for the first in its queue,
+ * who has yet to get a CPU. That waiter lies on its task's stack, so see that it is still there.
+ */
+static __always_inline __u64 rwsem_heir(struct rw_semaphore___locks *rwsem)
+{
+	struct rwsem_waiter___locks *waiter = NULL;
+	__u64 task;
+
+	if (!bpf_core_field_exists(waiter->task))
+		return 0;
+	waiter = first_waiter(rwsem);
+	if (!waiter || BPF_CORE_READ(waiter, type) != RWSEM_WAITING_FOR_WRITE)
+		return 0;
+	task = (__u64)BPF_CORE_READ(waiter, task);
+	return first_waiter(rwsem) == waiter && task != bpf_get_current_task() ? task : 0;
 }
 
 /* Only a mutex and a write-held rwsem say who holds them. Real-time kernels have other kinds. */
 static __always_inline __u64 owner_of(__u64 lock, __u32 flags)
 {
-	struct rw_semaphore___locks *rwsem = NULL;
-	struct mutex___locks *mutex = NULL;
+	struct rw_semaphore___locks *rwsem = (void *)lock;
+	struct mutex___locks *mutex = (void *)lock;
 	__u64 owner;
 
-	if (!bpf_core_field_exists(mutex->owner) || !bpf_core_field_exists(rwsem->owner) ||
-	    !((flags & LOCK_MUTEX) || flags == LOCK_READ || flags == LOCK_WRITE))
+	if (!bpf_core_field_exists(mutex->owner) || !bpf_core_field_exists(rwsem->owner))
 		return 0;
-	owner = owner_word(lock, flags);
-	return !(flags & LOCK_MUTEX) && (owner & RWSEM_READER_OWNED) ? 0 : owner;
+	if (flags & LOCK_MUTEX)
+		return BPF_CORE_READ(mutex, owner.counter);
+	if (flags != LOCK_READ && flags != LOCK_WRITE)
+		return 0;
+	if (!(BPF_CORE_READ(rwsem, count.counter) & ~RWSEM_WAITERS_AND_HANDOFF))
+		return rwsem_heir(rwsem);
+	owner = BPF_CORE_READ(rwsem, owner.counter);
+	return owner & RWSEM_READER_OWNED ? 0 : owner;
 }
 
 static __always_inline __u64 holder_cgroup(__u64 owner)
@@ -156,7 +187,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	slot->wait.progress = progress;
 	slot->wait.holder = holder_cgroup(owner);
 	slot->wait.flags = flags & LOCK_MUTEX ? LOCK_MUTEX : flags;
-	slot->wait.nested = 0;
+	slot->wait.nested = slot->wait.namesakes = 0;
 	slot->wait.start_ns = bpf_ktime_get_ns();
 }
 
@@ -198,6 +229,7 @@ static __always_inline void begin_spin(struct lock_cpu *cpu, __u32 tid, __u64 lo
 	outer = outer_wait(cpu, tid, lock, now_ns);
 	if (outer) {
 		outer->nested++;
+		outer->namesakes += outer->lock == lock;
 		cpu->nested++;
 		return;
 	}
@@ -205,25 +237,35 @@ static __always_inline void begin_spin(struct lock_cpu *cpu, __u32 tid, __u64 lo
 	cpu->spin.lock = lock;
 	cpu->spin.progress = spinner_progress();
 	cpu->spin.flags = flags;
-	cpu->spin.nested = 0;
+	cpu->spin.nested = cpu->spin.namesakes = 0;
 	barrier();
 	cpu->spin.start_ns = now_ns;
 }
 
 /* An end carries no flags, so its address tells whether it ends the outermost wait. */
+static __always_inline bool is_ended(struct lock_wait *wait, __u64 lock)
+{
+	if (wait->lock != lock)
+		return false;
+	if (!wait->namesakes)
+		return true;
+	wait->namesakes--;
+	return false;
+}
+
 static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 lock,
 				      struct lock_wait *ret)
 {
 	struct lock_sleeper *slot;
 	__u64 progress;
 
-	if (cpu->spin.start_ns && cpu->spin.lock == lock && cpu->spin_tid == tid) {
+	if (cpu->spin.start_ns && cpu->spin_tid == tid && is_ended(&cpu->spin, lock)) {
 		*ret = cpu->spin;
 		cpu->spin.start_ns = 0;
 		progress = spinner_progress();
 	} else {
 		slot = sleeper_find(tid);
-		if (!slot || slot->wait.lock != lock)
+		if (!slot || !is_ended(&slot->wait, lock))
 			return false;
 		*ret = slot->wait;
 		if (!sleeper_release(slot, tid))

@@ -46,8 +46,10 @@ struct lock_wait {
 	__u64 lock;
 	__u64 progress; /* of the task: it cannot change while the wait lasts */
 	__u64 holder;	/* a cgroup id; 0 if unknown */
-	__u32 flags;
-	__u32 nested; /* waits that were taken to be part of this one */
+	__u32 nested;	/* waits that were taken to be part of this one */
+	__u16 flags;
+	/* Nested waits in progress at the same address: a semaphore starts with its spinlock. */
+	__u16 namesakes;
 };
 
 /* A slot for the wait of a task that may sleep. */
@@ -107,6 +109,13 @@ enum lock_table {
 	LOCK_CALLERS,
 	LOCK_TABLES,
 };
+
+/* Callers are the largest entries, and they are sampled, so their table has fewer. */
+static inline __attribute__((unused)) __u32 lock_table_entries(enum lock_table table,
+							       __u32 map_entries)
+{
+	return table == LOCK_TOTALS ? map_entries : (map_entries + 3) / 4;
+}
 
 /* A map's value holds an entry of each of two copies: the programs fill one, the other rests. */
 #define LOCK_COPIES 2

@@ -7,6 +7,8 @@
 #define OWNER_FLAGS 7UL
 #define MUTEX_HAS_WAITERS 1UL
 #define RWSEM_READER_OWNED 1UL
+/* In an rwsem's count. Any other bit means that it is held. */
+#define RWSEM_WAITERS_AND_HANDOFF 6UL
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -18,8 +20,22 @@ struct mutex___locks {
 	atomic_long_t owner;
 };
 
+struct rwsem_waiter___locks {
+	struct list_head {
+		struct list_head *next;
+	} list;
+	struct task_struct *task;
+	enum rwsem_waiter_type {
+		RWSEM_WAITING_FOR_WRITE
+	} type;
+};
+
+/* A kernel has either a list of waiters or a pointer to the first. */
 struct rw_semaphore___locks {
+	atomic_long_t count;
 	atomic_long_t owner;
+	struct list_head wait_list;
+	struct rwsem_waiter___locks *first_waiter;
 };
 
 struct mm_struct___locks {

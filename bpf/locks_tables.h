@@ -12,9 +12,16 @@
 #include "bpf/locks.h"
 
 #define PROBES 16
-/* A wait is long from this share of its total since the last drain on, or from this duration. */
-#define LONG_WAIT_SHARE 128
-#define LONG_WAIT_NS 10000000
+/*
+ * A wait is long from a share of its total since the last drain on, so the number of stacks grows
+ * only with the logarithm of the number of waits. One that is too short to be worth a stack has to
+ * be a larger share, which the first few are.
+ */
+#define LONG_WAIT_SHARE 64
+#define LONG_WAIT_MAX_NS 10000000
+#define STACK_WORTH_NS 50000
+#define FIRST_WAITS_SHARE 4
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
 /* The loader sets the number of entries. */
 #define MAPPED_ARRAY(name, value_type)                  \
@@ -44,9 +51,9 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
 	return hash ^ (hash >> 32);
 }
 
-static __always_inline __u32 probe_index(__u64 hash, __u32 probe)
+static __always_inline __u32 probe_index(__u64 hash, __u32 probe, __u32 entries)
 {
-	return (mix(hash, probe) >> 32) * map_entries >> 32;
+	return (mix(hash, probe) >> 32) * entries >> 32;
 }
 
 static __always_inline void lose(struct lock_cpu *cpu, enum lock_loss loss, __u64 count)
@@ -79,7 +86,7 @@ static __always_inline void *entry_get(enum lock_table table, __u64 key, bool ma
 		struct lock_entry *entry;
 		__u64 found;
 
-		place->index = probe_index(key, probe);
+		place->index = probe_index(key, probe, lock_table_entries(table, map_entries));
 		entry = entry_at(table, place->copy, place->index);
 		if (!entry)
 			return NULL;
@@ -231,11 +238,12 @@ static __noinline struct lock_total *total_get(const struct sample *sample, __u6
  */
 static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns)
 {
-	__u64 long_ns = LOAD(total->entry.wait_ns) / LONG_WAIT_SHARE;
+	__u64 total_ns = LOAD(total->entry.wait_ns);
+	__u64 long_ns = LESSER(total_ns / LONG_WAIT_SHARE, LONG_WAIT_MAX_NS);
 	__s64 pile_ns;
 
-	if (long_ns > LONG_WAIT_NS)
-		long_ns = LONG_WAIT_NS;
+	if (long_ns < STACK_WORTH_NS)
+		long_ns = LESSER(total_ns / FIRST_WAITS_SHARE, STACK_WORTH_NS);
 	if (wait_ns >= long_ns)
 		return wait_ns;
 	pile_ns = __sync_add_and_fetch(&total->unsampled_ns, wait_ns);

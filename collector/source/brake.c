@@ -11,7 +11,7 @@
 /* A burst may spend the budget of this much more time. */
 #define BURST_NS NS_PER_SECOND
 
-static DEFINE_METRIC(metric_paused) = {
+DEFINE_METRIC(metric_paused) = {
 	.name = "cgmeter_agent_paused_seconds_total",
 	.help = "Time that a source measured nothing because it had gone over its CPU budget.",
 	.unit = "s",

@@ -8,6 +8,8 @@
 #include "bpf/cost.h"
 #include "source/source.h"
 
+extern const struct metric metric_paused;
+
 struct brake_ops {
 	const char *budget_key; /* in the configuration: "locks.cpu_budget" */
 	/* The sum over all programs and CPUs since they were loaded. */

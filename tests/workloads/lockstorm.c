@@ -69,10 +69,10 @@ static void use_pipe(void)
 /* siglock, a spinlock that a timer's interrupt takes too. */
 static void send_signals(void)
 {
-	static const struct itimerval often = { { 0, 200 }, { 0, 200 } };
+	static const struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
 
 	setitimer(ITIMER_REAL, &often, NULL);
-	for (int i = 0; i < 16; i++)
+	for (int i = 0; i < 64 && !stopping; i++)
 		kill(getpid(), SIGURG);
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "source/brake.h"
+#include "source/locks/metrics.h"
 #include "source/locks/waits.h"
 
 /* A problem lasts this long after the last loss, so that it does not come and go in the log. */
@@ -45,6 +46,9 @@ static const struct {
 			   "them; totals are too low until the interrupt load falls",
 			   true },
 };
+
+const char *const lock_wait_losses[] = { "starts_full", "totals_full", "missed_end", "recursion",
+					 NULL };
 
 static DEFINE_METRIC(metric_waits) = {
 	.name = "cgmeter_agent_lock_waits_total",

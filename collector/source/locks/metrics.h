@@ -15,4 +15,7 @@ extern const struct metric metric_lock_site_wait, metric_lock_site_contentions;
 extern const struct metric metric_lock_peak, metric_lock_peak_drain;
 extern const struct metric metric_lock_drains, metric_lock_last_drain;
 
+/* The reasons of cgmeter_agent_lost_total for which a whole wait is lost. Ends with NULL. */
+extern const char *const lock_wait_losses[];
+
 #define LOCK_FRAME_SEPARATOR ";"

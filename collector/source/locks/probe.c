@@ -34,10 +34,11 @@ struct mapping {
 struct lock_probe {
 	struct locks_bpf *bpf;
 	struct lock_control *control;
-	struct mapping cpus, sleepers, tables[LOCK_TABLES];
+	struct mapping cpus, tables[LOCK_TABLES];
 	uint32_t cpu_count, entries;
 	uint64_t flipped_at_ns;
 	uint64_t abandoned;
+	bool was_attached;
 };
 
 DEFINE_CLEANUP(struct lock_probe *, lock_probe_free)
@@ -67,33 +68,36 @@ static void map_out(const struct mapping *mapping)
 static int load(struct lock_probe *probe)
 {
 	struct locks_bpf *bpf = locks_bpf__open();
+	int err;
 
 	if (!bpf)
 		return -errno;
 	probe->bpf = bpf;
 	bpf->rodata->map_entries = probe->entries;
 	bpf->rodata->hash_start = hash_seed();
-	return bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count) ?:
-	       bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries) ?:
-	       bpf_map__set_max_entries(bpf->maps.lock_totals, probe->entries) ?:
-	       bpf_map__set_max_entries(bpf->maps.lock_callers, probe->entries) ?:
-	       locks_bpf__load(bpf) ?:
-	       map_in(bpf->maps.lock_cpus, &probe->cpus) ?:
-	       map_in(bpf->maps.lock_sleepers, &probe->sleepers) ?:
-	       map_in(bpf->maps.lock_totals, &probe->tables[LOCK_TOTALS]) ?:
-	       map_in(bpf->maps.lock_callers, &probe->tables[LOCK_CALLERS]);
+	/* These fail only once the object is loaded. */
+	bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries);
+	bpf_map__set_max_entries(bpf->maps.lock_totals, probe->entries);
+	bpf_map__set_max_entries(bpf->maps.lock_callers,
+				 lock_table_entries(LOCK_CALLERS, probe->entries));
+	err = locks_bpf__load(bpf);
+	err = err ?: map_in(bpf->maps.lock_cpus, &probe->cpus);
+	err = err ?: map_in(bpf->maps.lock_totals, &probe->tables[LOCK_TOTALS]);
+	return err ?: map_in(bpf->maps.lock_callers, &probe->tables[LOCK_CALLERS]);
 }
 
 static int explain_load_failure(int err, uint32_t entries, struct error *error)
 {
-	size_t entry_size = sizeof(struct lock_sleeper) +
-			    LOCK_COPIES * (entry_sizes[LOCK_TOTALS] + entry_sizes[LOCK_CALLERS]);
+	size_t size = entries * sizeof(struct lock_sleeper);
 	char step[128];
 
 	if (err != -ENOMEM && err != -E2BIG)
 		return bpf_load_failed(err, "load the lock programs", error);
+	for (int table = 0; table < LOCK_TABLES; table++)
+		size += LOCK_COPIES * entry_sizes[table] * lock_table_entries(table, entries);
 	snprintf(step, sizeof(step), "get the %zu MiB that locks.map_entries %u takes",
-		 howmany(entry_size * entries, 1 << 20), entries);
+		 howmany(size, 1 << 20), entries);
 	return bpf_load_failed(err, step, error);
 }
 
@@ -130,23 +134,35 @@ void lock_probe_free(struct lock_probe *probe)
 	if (!probe)
 		return;
 	map_out(&probe->cpus);
-	map_out(&probe->sleepers);
 	for (int table = 0; table < LOCK_TABLES; table++)
 		map_out(&probe->tables[table]);
 	locks_bpf__destroy(probe->bpf);
 	free(probe);
 }
 
+static int forget_waits(struct lock_probe *probe)
+{
+	_cleanup_(map_out) struct mapping sleepers = {};
+	struct lock_cpu *cpus = probe->cpus.data;
+	int err = map_in(probe->bpf->maps.lock_sleepers, &sleepers);
+
+	if (!sleepers.data)
+		return err;
+	memset(sleepers.data, 0, sleepers.size);
+	for (uint32_t i = 0; i < probe->cpu_count; i++)
+		cpus[i].spin.start_ns = 0;
+	return 0;
+}
+
 /* The end program is attached first and detached last, so that no start goes without its end. */
 int lock_probe_attach(struct lock_probe *probe)
 {
 	struct locks_bpf *bpf = probe->bpf;
-	struct lock_cpu *cpus = probe->cpus.data;
 	int err;
 
-	memset(probe->sleepers.data, 0, probe->sleepers.size);
-	for (uint32_t i = 0; i < probe->cpu_count; i++)
-		cpus[i].spin.start_ns = 0;
+	err = TAKE(probe->was_attached, true) ? forget_waits(probe) : 0;
+	if (err < 0)
+		return err;
 	bpf->links.lock_end = bpf_program__attach(bpf->progs.lock_end);
 	if (bpf->links.lock_end)
 		bpf->links.lock_begin = bpf_program__attach(bpf->progs.lock_begin);
@@ -222,6 +238,13 @@ static void drain_caller(struct lock_caller *caller, const struct lock_reader *r
 	reader->caller(reader->context, &taken);
 }
 
+static uint32_t used_entries(const struct lock_probe *probe, enum lock_table table, uint32_t copy)
+{
+	uint32_t used = LOAD(probe->control->used[table][copy]);
+
+	return MIN(used, lock_table_entries(table, probe->entries));
+}
+
 /* Sets how far each table's list went. Returns whether every entry up to there was complete. */
 static bool drain_copy(struct lock_probe *probe, uint32_t copy, const struct lock_reader *reader,
 		       uint32_t *used)
@@ -229,8 +252,8 @@ static bool drain_copy(struct lock_probe *probe, uint32_t copy, const struct loc
 	bool complete = true;
 
 	/* Callers first, so that the total of each is among those that are read. */
-	used[LOCK_CALLERS] = MIN(LOAD(probe->control->used[LOCK_CALLERS][copy]), probe->entries);
-	used[LOCK_TOTALS] = MIN(LOAD(probe->control->used[LOCK_TOTALS][copy]), probe->entries);
+	used[LOCK_CALLERS] = used_entries(probe, LOCK_CALLERS, copy);
+	used[LOCK_TOTALS] = used_entries(probe, LOCK_TOTALS, copy);
 	if (used[LOCK_TOTALS] > 0)
 		reader->prepare(reader->context);
 	for (int table = 0; table < LOCK_TABLES; table++) {
@@ -281,7 +304,8 @@ void lock_probe_drain(struct lock_probe *probe, const struct lock_reader *reader
 bool lock_probe_is_filling(const struct lock_probe *probe)
 {
 	for (int table = 0; table < LOCK_TABLES; table++)
-		if (LOAD(probe->control->used[table][probe->control->active]) > probe->entries / 4)
+		if (used_entries(probe, table, probe->control->active) >
+		    lock_table_entries(table, probe->entries) / 4)
 			return true;
 	return false;
 }
@@ -319,10 +343,13 @@ uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 
 void lock_probe_free_abandoned(struct lock_probe *probe)
 {
-	struct lock_sleeper *slots = probe->sleepers.data;
+	_cleanup_(map_out) struct mapping sleepers = {};
 	uint64_t now_ns = clock_monotonic_ns();
+	struct lock_sleeper *slots;
 
-	for (uint32_t i = 0; i < probe->entries; i++) {
+	map_in(probe->bpf->maps.lock_sleepers, &sleepers);
+	slots = sleepers.data;
+	for (uint32_t i = 0; slots && i < probe->entries; i++) {
 		uint64_t key = LOAD(slots[i].key), start_ns = LOAD(slots[i].wait.start_ns);
 
 		if (!key || !start_ns || start_ns + ABANDONED_AFTER_NS > now_ns ||

@@ -10,7 +10,7 @@
 #include "source/locks/metrics.h"
 
 #define SITES_MAX 1024
-#define PEAKS_MAX 4
+#define PEAKS_MAX 8
 #define SCORE_HALF_LIFE_NS (5 * NS_PER_SECOND)
 /* A command looks once an interval, so it has seen all of a site that was idle for this long. */
 #define IDLE_INTERVALS 3

@@ -82,16 +82,38 @@ static void add_symbol(struct symbols *symbols, int32_t place, enum symbol_kind 
 	symbols->data.to = MAX(symbols->data.to, place + MODULE_VARIABLE_SIZE_MAX);
 }
 
+/* Most of the kernel's variables are made by macros, for tracing and the like. */
+static bool may_hold_lock(const char *name)
+{
+	static const char *const lockless[] = { "__",
+						"_e",
+						"_s",
+						"security_hook_active_",
+						"trace_event_",
+						"TRACE_SYSTEM_",
+						"print_fmt_",
+						"event_class_",
+						"event_enter__",
+						"event_exit__",
+						"dev_attr_",
+						NULL };
+
+	return !starts_with_any(name, lockless) || text_ends_with(name, "_lock");
+}
+
+/* The kernel's own symbols come in order, so a run of them needs only one boundary. */
+static bool ends_in_boundary(const struct symbols *symbols)
+{
+	const struct symbol *table = (const void *)symbols->table.data;
+
+	return table && table[symbols->table.size / sizeof(*table) - 1].kind == SYMBOL_BOUNDARY;
+}
+
 /* A line is "ADDRESS TYPE NAME", and for a module's symbol also "\t[MODULE]". */
 static int add_line(struct symbols *symbols, char *line)
 {
-	/* Padding before functions, the assembler's labels, and data in which no lock lies. */
+	/* Padding before functions, and the assembler's labels. */
 	static const char *const noise[] = { "__pfx_", "__cfi_", "$", ".", NULL };
-	static const char *const lockless[] = {
-		"__SC",	    "__tracepoint_", "__event_", "trace_event_", "print_fmt_",
-		"__start_", "__stop_",	     "__bss_",	 "_end",	 "_edata",
-		"_sdata",   "dev_attr_",     NULL
-	};
 	char *rest, *name, type;
 	uint64_t address = strtoull(line, &rest, 16);
 	bool in_module;
@@ -118,10 +140,10 @@ static int add_line(struct symbols *symbols, char *line)
 		return 0;
 	if (type == 't' || type == 'w')
 		add_symbol(symbols, (int32_t)place, SYMBOL_FUNCTION, name);
-	else if ((type == 'd' || type == 'b') && !starts_with_any(name, lockless))
+	else if ((type == 'd' || type == 'b') && may_hold_lock(name))
 		add_symbol(symbols, (int32_t)place,
 			   in_module ? SYMBOL_MODULE_VARIABLE : SYMBOL_VARIABLE, name);
-	else if (type != 'r')
+	else if (type != 'r' && (in_module || !ends_in_boundary(symbols)))
 		add_symbol(symbols, (int32_t)place, SYMBOL_BOUNDARY, NULL);
 	return 0;
 }
