@@ -11,9 +11,11 @@
 
 extern const struct command run_command, stat_command, top_command, why_command, check_command,
 	metrics_command;
+extern const struct command locks_command;
 
 static const struct command *const commands[] = {
-	&run_command, &stat_command, &top_command, &why_command, &check_command, &metrics_command,
+	&run_command, &stat_command,  &locks_command,	&top_command,
+	&why_command, &check_command, &metrics_command,
 };
 
 enum common_option {

@@ -1,0 +1,43 @@
+/* The lock waits of a window, summed up in rows. */
+#pragma once
+
+#include "base/idmap.h"
+#include "cli/view.h"
+
+enum lock_grouping {
+	BY_CALLER,
+	BY_LOCK,
+	BY_TYPE,
+	BY_CONTAINER,
+	BY_STACK,
+};
+
+enum lock_order {
+	ORDER_TOTAL,
+	ORDER_CONTENDED,
+	ORDER_MAX,
+	ORDER_AVERAGE,
+};
+
+/* What is not known, or is not part of the grouping, is NULL. The strings are the window's. */
+struct lock_row {
+	const char *type, *lock, *caller, *stack;
+	const struct unit_view *unit;
+	bool is_rest; /* the waits of a type for which no caller is known */
+	double contended;
+	double seconds;
+	double max_seconds; /* NAN if unknown */
+	double rank;
+};
+
+struct lock_rows {
+	struct lock_row *items;
+	size_t count;
+};
+
+/* The rows add up to the units' exact totals. The greatest comes first. */
+int lock_rows_make(const struct batch *window, const struct unit_views *views,
+		   enum lock_grouping grouping, enum lock_order order, struct lock_rows *ret);
+void lock_rows_done(struct lock_rows *rows);
+/* NAN if a sampled row is too small to have a count. */
+double lock_row_average(const struct lock_row *row);
