@@ -1,0 +1,74 @@
+"""Fights over kernel locks whose outcome is known."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from . import CGMETER, IN_GUEST, PATIENCE, wait_for, workload
+from .cgroups import LAYOUT
+
+WAIT = "cgmeter_lock_wait_seconds_total"
+CONTENTIONS = "cgmeter_lock_contentions_total"
+CALLERS = "cgmeter_lock_caller_wait_seconds_total"
+BLAME = "cgmeter_blame_seconds_total"
+LOST = "cgmeter_agent_lost_total"
+SECONDS = 4 if IN_GUEST else 1
+ONE_CPU = [max(os.sched_getaffinity(0))]
+# tmpfs got a write function of its own in Linux 6.6.
+WRITE_FUNCTIONS = {"shmem_file_write_iter", "generic_file_write_iter"}
+
+needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="BPF knows only cgroup v2")
+
+
+def config(**locks):
+    """An emulated CPU is so slow that the brake would step in."""
+    return {"locks": {**({"cpu_budget": 0} if IN_GUEST else {}), **locks}}
+
+
+@contextlib.contextmanager
+def held_file(holder, size=64 << 20):
+    """A tmpfs file whose lock a big writer in that cgroup holds nearly all the time."""
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        with holder.spawn(workload("pwriter"), file.name, size, 3600, cpus=ONE_CPU) as writer:
+            try:
+                wait_for(lambda: os.path.getsize(file.name) == size, "the first big write")
+                yield file.name
+            finally:
+                writer.kill()
+
+
+def small_writer(cgroup, path, seconds=SECONDS):
+    """On the holder's CPU, where it cannot spin for the lock unseen."""
+    return cgroup.spawn(workload("pwriter"), path, 1, seconds, cpus=ONE_CPU)
+
+
+@contextlib.contextmanager
+def locks_command(listen, *arguments):
+    """Runs `cgmeter locks` for as long as the block lasts; what it printed is then in the list."""
+    command = [CGMETER, "locks", "--listen", listen, "--duration", "1h", "--verbose", *arguments]
+    output = []
+    with tempfile.NamedTemporaryFile() as log, \
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        try:
+            wait_for(lambda: "measuring for" in Path(log.name).read_text(), "the first snapshot")
+            yield output
+            process.send_signal(signal.SIGINT)
+            output.append(process.communicate(timeout=PATIENCE)[0])
+            assert process.returncode == 0, Path(log.name).read_text()
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def locks_report(agent, *arguments):
+    """The same, as a dictionary that is filled at the end of the block."""
+    report = {}
+    with locks_command(agent.listen, "--format", "json", *arguments) as output:
+        yield report
+    report.update(json.loads(output[0]))
