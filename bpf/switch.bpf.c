@@ -31,14 +31,14 @@ int cgmeter_migrate(__u64 *args)
 
 /* Run on each CPU to wait out its switches. It also tells whether the scheduler part can work. */
 SEC("raw_tp")
-int cgmeter_barrier(void *unused)
+int cgmeter_barrier(void)
 {
 	return sched_is_supported(NULL);
 }
 
 /* Run on each CPU to account for the task that has it now. */
 SEC("raw_tp")
-int cgmeter_flush(void *unused)
+int cgmeter_flush(void)
 {
 	counters_flush(true);
 	return 0;

@@ -27,9 +27,9 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
 	_cleanup_free_ char *text = NULL;
 	char *rest;
 
-	if (level == LIBBPF_DEBUG || vasprintf(&rest, format, args) < 0)
+	if (level == LIBBPF_DEBUG || vasprintf(&text, format, args) < 0)
 		return 0;
-	text = rest;
+	rest = text;
 	for (char *line; (line = strsep(&rest, "\n"));)
 		if (*line)
 			log_debug("%s", line);

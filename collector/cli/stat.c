@@ -148,7 +148,7 @@ static int measure(const struct invocation *invocation, uint64_t duration_ns, en
 
 	err = err ?: reader_measure(reader, duration_ns, &window, error);
 	err = err ?: views_find(window, invocation->argument, &views, error);
-	if (err < 0)
+	if (err)
 		return err;
 	if (format == FORMAT_TABLE)
 		err = print_table(window, &views);

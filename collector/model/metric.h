@@ -36,9 +36,10 @@ struct metric {
 
 extern const struct metric __start_metrics[], __stop_metrics[];
 
-#define metrics_for_each(item)                                                   \
-	for (const struct metric *item = __start_metrics; item < __stop_metrics; \
-	     item++) /* NOLINT */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define metrics_for_each(item) \
+	for (const struct metric *item = __start_metrics; item < __stop_metrics; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 size_t metric_count(void);
 size_t metric_index(const struct metric *metric);

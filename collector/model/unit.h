@@ -70,9 +70,10 @@ struct units {
 	struct idmap by_cgroup; /* every known cgroup, also lately removed ones, to its unit */
 };
 
-#define units_for_each(item, units)                                 \
-	for (struct unit *item = TAILQ_FIRST(&(units)->list); item; \
-	     item = TAILQ_NEXT(item, link)) /* NOLINT */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define units_for_each(item, units) \
+	for (struct unit *item = TAILQ_FIRST(&(units)->list); item; item = TAILQ_NEXT(item, link))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Starts a table that holds `other`. */
 int units_init(struct units *units);

@@ -125,7 +125,7 @@ static void handle(void *context, const char *path, struct http_reply *reply)
 
 static void scrape_submit(void *sink, struct batch *batch)
 {
-	_cleanup_(batch_unrefp) struct batch *old_batch = NULL, *old_snapshot = NULL;
+	struct batch *old_batch, *old_snapshot = NULL;
 	struct scrape *scrape = sink;
 
 	pthread_mutex_lock(&scrape->lock);
@@ -135,17 +135,20 @@ static void scrape_submit(void *sink, struct batch *batch)
 		old_snapshot = TAKE_PTR(scrape->snapshot);
 	scrape->interval_ns = scrape->env->config->interval_ns;
 	pthread_mutex_unlock(&scrape->lock);
+	batch_unref(old_batch);
+	batch_unref(old_snapshot);
 }
 
 static void scrape_snapshot(void *sink, struct batch *snapshot)
 {
-	_cleanup_(batch_unrefp) struct batch *old = NULL;
+	struct batch *old;
 	struct scrape *scrape = sink;
 
 	pthread_mutex_lock(&scrape->lock);
 	old = TAKE(scrape->snapshot, batch_ref(snapshot));
 	scrape->snapshots++;
 	pthread_mutex_unlock(&scrape->lock);
+	batch_unref(old);
 }
 
 static void scrape_stop(void *sink)

@@ -6,10 +6,8 @@ extern const struct source_ops locks_source;
 extern const struct source_ops sched_source;
 
 const struct source_ops *const source_table[] = {
-	&usage_source,
-	&counters_source,
-	&locks_source,
-	&sched_source, /* last: see switch_hook_get() */
+	&usage_source, &counters_source,
+	&locks_source, &sched_source, /* last: see switch_hook_get() */
 	NULL,
 };
 

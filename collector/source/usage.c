@@ -92,11 +92,11 @@ static bool is_v2(const struct visit *visit, enum hierarchy_use use)
 
 static bool read_file(struct visit *visit, enum hierarchy_use use, const char *name)
 {
-	_cleanup_close_ int v1_fd = -1;
-	ssize_t result = visit->v2_fd;
+	_cleanup_close_ int v1_fd =
+		is_v2(visit, use) ? -1
+				  : cgroupfs_open(visit->usage->env->cgroupfs, use, visit->unit);
+	ssize_t result = is_v2(visit, use) ? visit->v2_fd : v1_fd;
 
-	if (!is_v2(visit, use))
-		result = v1_fd = cgroupfs_open(visit->usage->env->cgroupfs, use, visit->unit);
 	if (result >= 0)
 		result = file_read_small((int)result, name, visit->text, sizeof(visit->text));
 	/* These mean that the cgroup has left, or that the controller or PSI is off. */

@@ -302,13 +302,16 @@ static void test_a_window_holds_what_grew_also_for_units_that_ended(_unused_ voi
 	struct window *window;
 
 	tally_observe(world.tally, old, &delay, NULL, (uint64_t[]){ 1, 1, 1 }, 5000);
-	window = window_new(first = snapshot_over_the_wire());
+	first = snapshot_over_the_wire();
+	window = window_new(first);
 	tally_observe(world.tally, old, &delay, NULL, (uint64_t[]){ 0, 2, 0 }, 500);
 	tally_add(world.tally, brief, &work, NULL, 9);
-	assert_int_equal(window_add(window, second = snapshot_over_the_wire()), 0);
+	second = snapshot_over_the_wire();
+	assert_int_equal(window_add(window, second), 0);
 	tally_release(world.tally, brief);
 	next_batch();
-	assert_int_equal(window_add(window, third = snapshot_over_the_wire()), 0);
+	third = snapshot_over_the_wire();
+	assert_int_equal(window_add(window, third), 0);
 	grown = window_close(window, world.pool);
 	window_free(window);
 

@@ -95,8 +95,8 @@ int main(int argc, char **argv)
 		getchar();
 	}
 	start = now(CLOCK_MONOTONIC);
-	first_wait = plan.waits ? run_queue_wait() : 0;
-	first_cpu = plan.waits ? now(CLOCK_THREAD_CPUTIME_ID) : 0;
+	first_wait = run_queue_wait();
+	first_cpu = now(CLOCK_THREAD_CPUTIME_ID);
 	while (!stopped && now(CLOCK_MONOTONIC) - start < plan.seconds &&
 	       now(CLOCK_THREAD_CPUTIME_ID) - first_cpu < plan.cpu_seconds) {
 		for (double until = now(CLOCK_MONOTONIC) + plan.busy; now(CLOCK_MONOTONIC) < until;)

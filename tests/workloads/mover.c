@@ -1,4 +1,4 @@
-/* mover PID: move a task between CPUs 0 and 1 every few milliseconds; at SIGTERM print how often. */
+/* mover PID: move a task between CPUs 0 and 1 again and again; at SIGTERM print how often. */
 #include <err.h>
 #include <sched.h>
 #include <signal.h>
