@@ -6,16 +6,17 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "source/counters/resolve.h"
 
 #define PUSHES_MAX 16
 
 extern const struct command run_command, stat_command, top_command, why_command, check_command,
-	metrics_command;
+	events_command, metrics_command;
 extern const struct command locks_command;
 
 static const struct command *const commands[] = {
-	&run_command, &stat_command,  &locks_command,	&top_command,
-	&why_command, &check_command, &metrics_command,
+	&run_command, &stat_command,  &locks_command,  &top_command,
+	&why_command, &check_command, &events_command, &metrics_command,
 };
 
 enum common_option {
@@ -208,7 +209,7 @@ static int usage_mistake(const struct command *command, const char *text)
 static int run(int argc, char **argv)
 {
 	_cleanup_(config_freep) struct config *config = NULL;
-	struct command_line line = {};
+	struct command_line line = { .invocation.flags.check_event = event_check_name };
 	const struct command *command;
 	struct error error;
 	int err = parse_command_line(argc, argv, &line, &error);

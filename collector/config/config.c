@@ -22,9 +22,10 @@ static int set_default_node(struct reader *reader)
 			    &reader->config->node);
 }
 
-static int read_file(struct config *config, const char *path, struct error *error)
+static int read_file(struct config *config, const struct config_flags *flags, struct error *error)
 {
-	struct reader reader = { .config = config, .error = error, .origin = path };
+	const char *path = flags->file;
+	struct reader reader = { config, error, flags->check_event, .origin = path };
 	_cleanup_(hoard_freep) struct hoard *hoard = NULL;
 	_cleanup_(buf_done) struct buf text = { 0 };
 	const char *slash = input_is_pipe(path) ? NULL : strrchr(path, '/');
@@ -111,7 +112,7 @@ int config_load(const struct config_flags *flags, struct config **ret, struct er
 	/* cAdvisor's default, which the file may still change. */
 	config->counters.per_cpu |= cadvisor;
 	if (r >= 0 && flags->file)
-		r = read_file(config, flags->file, error);
+		r = read_file(config, flags, error);
 	if (r >= 0 && cadvisor)
 		r = cadvisor_read(config, flags->perf_events_config, error);
 	if (r >= 0)

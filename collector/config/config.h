@@ -183,6 +183,9 @@ struct config {
 	struct hoard *hoard; /* owns every string and list above */
 };
 
+/* Fails for what no machine could take as an event's name, with the cause. */
+typedef int event_check_fn(const char *name, bool uncore, struct error *error);
+
 /* The command line's words, unchecked. They win over the file. NULL: not given. */
 struct config_flags {
 	const char *file;
@@ -190,7 +193,8 @@ struct config_flags {
 	const char *interval;
 	const char *listen;
 	const char *map_entries;
-	const char *const *push; /* ends with NULL */
+	const char *const *push;     /* ends with NULL */
+	event_check_fn *check_event; /* NULL: any name will do */
 };
 
 /* On a mistake the error names the file and line, or the flag. */

@@ -47,10 +47,11 @@ struct key {
 struct reader {
 	struct config *config;
 	struct error *error;
-	const char *origin;    /* the file or the flag */
-	const char *directory; /* of relative paths: empty, or ends with a slash */
-	unsigned int line;     /* 0 for a flag */
-	char path[256];	       /* the key that is being read, in full */
+	event_check_fn *check_event; /* may be NULL */
+	const char *origin;	     /* the file or the flag */
+	const char *directory;	     /* of relative paths: empty, or ends with a slash */
+	unsigned int line;	     /* 0 for a flag */
+	char path[256];		     /* the key that is being read, in full */
 };
 
 extern const struct type config_type;

@@ -324,12 +324,29 @@ static int check_commas(struct reader *reader, const struct node *node, _unused_
 	return 0;
 }
 
+static int check_events(struct reader *reader, const struct node *node,
+			const struct string_list *group)
+{
+	bool uncore = text_after(reader->path, "counters.uncore");
+	struct error cause;
+
+	for (size_t i = 0; reader->check_event && i < group->count; i++) {
+		if (reader->check_event(group->items[i], uncore, &cause) == 0)
+			continue;
+		reader->line = node->count == group->count ? node->children[i].line : node->line;
+		return reader_fail(reader, "\"%s\" cannot name an event: %s",
+				   EXCERPT(group->items[i]), cause.text);
+	}
+	return 0;
+}
+
 static int check_group(struct reader *reader, const struct node *node, void *value)
 {
 	const struct string_list *group = value;
 
-	return group->count ? check_commas(reader, node, value)
-			    : reader_fail(reader, "the group has no events");
+	if (!group->count)
+		return reader_fail(reader, "the group has no events");
+	return check_commas(reader, node, value) ?: check_events(reader, node, group);
 }
 
 static const struct type group_type = {

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <math.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -43,6 +44,18 @@ const char *perf_open_advice(int err)
 		       "security module forbids it";
 	return "no permission to open perf events; run as root, or with CAP_PERFMON and "
 	       "kernel.perf_event_paranoid at most 2";
+}
+
+int perf_check_access(struct error *error)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY };
+	_cleanup_close_ int fd = perf_open(&attr, -1, MAX(sched_getcpu(), 0), -1, 0);
+
+	if (fd >= 0)
+		return 0;
+	if (perf_open_advice(fd))
+		return error_set(error, fd, "%s", perf_open_advice(fd));
+	return error_set(error, fd, "cannot open a perf event: %s", strerror(-fd));
 }
 
 static int open_member(struct counter *counter, struct member *member,

@@ -42,6 +42,8 @@ struct counter {
 /* Returns a descriptor or -errno. */
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd,
 	      unsigned long flags);
+/* Fails if this process cannot open perf events for whole CPUs at all. */
+int perf_check_access(struct error *error);
 /* The cause and fix for an errno that any event could get; NULL for one that is the event's own. */
 const char *perf_open_advice(int err);
 

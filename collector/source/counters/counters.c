@@ -150,14 +150,10 @@ static void counters_collect(void *source)
 static void counters_stop(void *source)
 {
 	struct counters *counters = source;
-	const struct plan *plan = counters->plan;
 
 	/* If the source starts again, the series that it still has go on. */
-	units_for_each(unit, counters->env->units)
-		for (size_t i = 0; plan && !unit->ended && i < plan->event_count; i++)
-			ledger_retire(&counters->ledger, unit, plan->events[i],
-				      &plan->machine.possible);
-	uncore_done(&counters->uncore);
+	ledger_retire_all(&counters->ledger);
+	meter_done(&counters->uncore.meter);
 	shared_engine_free(counters->shared);
 	group_set_done(&counters->shared_groups);
 	watch_done(&counters->retry_timer);
@@ -175,10 +171,11 @@ static int counters_start(const struct source_env *env, void **ret, struct error
 		return error_no_memory(error);
 	counters->env = env;
 	counters->ledger = (struct ledger){ env->tally, env->config->counters.per_cpu };
-	counters->uncore = (struct uncore){ &counters->ledger, env->units->other };
+	counters->uncore.ledger = &counters->ledger;
 	err = watch_timer(&counters->retry_timer, env->loop, retry_units, counters);
 	if (err < 0)
 		error_format(error, "cannot make a timer: %s", strerror(-err));
+	err = err ?: perf_check_access(error);
 	err = err
 		      ?: hotplug_new(env->config->paths.sys, env->loop, follow_cpus, counters,
 				     &counters->hotplug, error);

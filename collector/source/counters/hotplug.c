@@ -1,7 +1,6 @@
 #include "source/counters/hotplug.h"
 
 #include <linux/netlink.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -98,15 +97,9 @@ static void listen_for_uevents(struct hotplug *hotplug, struct loop *loop)
 int hotplug_new(const char *sys, struct loop *loop, void (*suspect)(void *context), void *context,
 		struct hotplug **ret, struct error *error)
 {
-	_cleanup_close_ int trial = open_sentinel(MAX(sched_getcpu(), 0));
-	struct hotplug *hotplug;
+	struct hotplug *hotplug = calloc(1, sizeof(*hotplug));
 	struct cpus restarted;
 
-	if (trial < 0 && perf_open_advice(trial))
-		return error_set(error, trial, "%s", perf_open_advice(trial));
-	if (trial < 0)
-		return error_set(error, trial, "cannot open a perf event: %s", strerror(-trial));
-	hotplug = calloc(1, sizeof(*hotplug));
 	if (!hotplug)
 		return error_no_memory(error);
 	hotplug->suspect = suspect;

@@ -11,7 +11,7 @@
 struct hotplug;
 
 /*
- * Call it before opening counters. It fails if perf events cannot be used at all. suspect() is
+ * Call it before opening counters. suspect() is
  * called when the kernel announces a change; where it does not, regular checks find it later.
  */
 int hotplug_new(const char *sys, struct loop *loop, void (*suspect)(void *context), void *context,

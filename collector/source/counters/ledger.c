@@ -26,7 +26,7 @@ static DEFINE_METRIC(metric_uncore_events) = {
 	.help = "An uncore event of one PMU and socket, in the unit that sysfs gives it, scaled up "
 		"for the time that the event had to wait for the PMU.",
 	.unit = "{event}",
-	.labels = { "event", "pmu", "socket" },
+	.labels = { "event", "pmu", "socket", "id" },
 };
 
 static DEFINE_METRIC(metric_uncore_ratio) = {
@@ -34,7 +34,7 @@ static DEFINE_METRIC(metric_uncore_ratio) = {
 	.help = "The share of the last interval in which the uncore event was counted.",
 	.unit = "1",
 	.type = METRIC_GAUGE,
-	.labels = { "event", "pmu", "socket" },
+	.labels = { "event", "pmu", "socket", "id" },
 };
 
 static const char *number_text(char out[static NUMBER_SIZE], int number)
@@ -108,22 +108,32 @@ void ledger_retire(struct ledger *ledger, struct unit *unit, const struct event 
 		retire_series(ledger, unit, VALUES(event->label, NUMBER(cpu)));
 }
 
-void ledger_credit_uncore(struct ledger *ledger, struct unit *root, struct event *event,
-			  struct place place, const struct reading *gain)
+void ledger_credit_uncore(struct ledger *ledger, struct event *event, struct place place,
+			  const struct reading *gain)
 {
-	const char *const *values = VALUES(event->label, place.uncore->name, NUMBER(place.socket));
+	const char *const *values =
+		VALUES(event->label, place.uncore->name, NUMBER(place.socket), "/");
 
-	tally_add(ledger->tally, root, &metric_uncore_events, values, settle(ledger, event, gain));
-	add_ratio(ledger, root, &metric_uncore_ratio, values, gain);
+	tally_add(ledger->tally, NULL, &metric_uncore_events, values, settle(ledger, event, gain));
+	add_ratio(ledger, NULL, &metric_uncore_ratio, values, gain);
 }
 
-void ledger_retire_uncore(struct ledger *ledger, struct unit *root, const struct event *event,
-			  struct place place)
+void ledger_retire_uncore(struct ledger *ledger, const struct event *event, struct place place)
 {
-	const char *const *values = VALUES(event->label, place.uncore->name, NUMBER(place.socket));
+	const char *const *values =
+		VALUES(event->label, place.uncore->name, NUMBER(place.socket), "/");
 
-	tally_retire(ledger->tally, root, &metric_uncore_events, values);
-	tally_retire(ledger->tally, root, &metric_uncore_ratio, values);
+	tally_retire(ledger->tally, NULL, &metric_uncore_events, values);
+	tally_retire(ledger->tally, NULL, &metric_uncore_ratio, values);
+}
+
+void ledger_retire_all(struct ledger *ledger)
+{
+	const struct metric *const metrics[] = { &metric_events, &metric_ratio,
+						 &metric_uncore_events, &metric_uncore_ratio };
+
+	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
+		tally_retire_all(ledger->tally, metrics[i], NULL);
 }
 
 void ledger_read_failed(struct ledger *ledger, int cpu, uint64_t count)

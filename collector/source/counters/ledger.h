@@ -28,10 +28,11 @@ void ledger_show(struct ledger *ledger, struct unit *unit, const struct event *e
 		 const struct cpus *cpus);
 void ledger_retire(struct ledger *ledger, struct unit *unit, const struct event *event,
 		   const struct cpus *cpus);
-void ledger_credit_uncore(struct ledger *ledger, struct unit *root, struct event *event,
-			  struct place place, const struct reading *gain);
-void ledger_retire_uncore(struct ledger *ledger, struct unit *root, const struct event *event,
-			  struct place place);
+/* Uncore series are no unit's. As in cAdvisor, they have id="/". */
+void ledger_credit_uncore(struct ledger *ledger, struct event *event, struct place place,
+			  const struct reading *gain);
+void ledger_retire_uncore(struct ledger *ledger, const struct event *event, struct place place);
+void ledger_retire_all(struct ledger *ledger);
 void ledger_read_failed(struct ledger *ledger, int cpu, uint64_t count);
 /* Exports the losses and starts anew. */
 void ledger_close(struct ledger *ledger);

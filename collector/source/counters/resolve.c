@@ -353,7 +353,7 @@ struct event *event_resolve(const struct resolver *resolver, const char *name)
 	return event->label ? TAKE_PTR(event) : NULL;
 }
 
-static int check_name(const char *name, bool uncore, struct error *error)
+int event_check_name(const char *name, bool uncore, struct error *error)
 {
 	struct generic_event generic;
 	struct spelling spelling;
@@ -370,39 +370,4 @@ static int check_name(const char *name, bool uncore, struct error *error)
 	    !libpfm_knows(stem))
 		return error_set(error, -EINVAL, "its modifiers can be u, k, h, H, G and D");
 	return 0;
-}
-
-static int check_groups(const struct group_list *groups, const char *key, bool uncore,
-			struct error *error)
-{
-	for (size_t i = 0; i < groups->count; i++) {
-		for (size_t at = 0; at < groups->items[i].count; at++) {
-			const char *name = groups->items[i].items[at];
-			struct error cause;
-			char shown[128];
-
-			if (check_name(name, uncore, &cause) < 0)
-				return error_set(error, -EINVAL,
-						 "counters.%s: \"%s\" cannot name an event: %s",
-						 key, text_printable(shown, sizeof(shown), name),
-						 cause.text);
-		}
-	}
-	return 0;
-}
-
-int events_check_config(const struct config *config, struct error *error)
-{
-	const struct counters_config *counters = &config->counters;
-	int err = 0;
-
-	/* cAdvisor skips a bad name and counts the rest, so such a file has to go on working. */
-	if (!counters->from_cadvisor)
-		err = check_groups(&counters->groups, "groups", false, error)
-			      ?: check_groups(&counters->uncore, "uncore", true, error);
-	for (size_t i = 0; err == 0 && i < counters->presets.count; i++)
-		err = check_groups(&counters->presets.items[i].groups, "presets", false, error);
-	for (size_t i = 0; err == 0 && i < counters->rules.count; i++)
-		err = check_groups(&counters->rules.items[i].groups, "rules", false, error);
-	return err;
 }

@@ -14,7 +14,7 @@ struct resolver {
 /* A name that means nothing here gives an event with no code and a note. NULL: no memory. */
 struct event *event_resolve(const struct resolver *resolver, const char *name);
 /*
- * Fails if the configuration has a name that no machine could accept. That this one lacks an event
- * is no mistake, since one file serves a whole fleet.
+ * Fails for a name that no machine could accept. That this one lacks an event is no mistake, since
+ * one file serves a whole fleet.
  */
-int events_check_config(const struct config *config, struct error *error);
+int event_check_name(const char *name, bool uncore, struct error *error);

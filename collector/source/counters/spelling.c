@@ -170,13 +170,15 @@ int spelling_parse(const char *text, bool uncore, struct spelling *ret, struct e
 
 	*inner++ = '\0';
 	ret->pmu = ret->text;
-	if (!*ret->pmu || find_stray(ret->pmu, "_.-*"))
+	if (!*ret->pmu || *ret->pmu == '.' || find_stray(ret->pmu, "_.-*"))
 		return error_set(error, -EINVAL, "it does not begin with the name of a PMU");
 	suffix = strrchr(inner, '/');
 	if (!suffix && uncore)
 		return parse_name(ret, inner, error);
 	if (!suffix)
-		return error_set(error, -EINVAL, "the closing slash of PMU/TERMS/ is missing");
+		return error_set(error, -EINVAL,
+				 "the closing slash of PMU/TERMS/ is missing; put an event with "
+				 "commas in quotes");
 	*suffix++ = '\0';
 	suffix += *suffix == ':';
 	if (!is_all(suffix, MODIFIER_LETTERS))

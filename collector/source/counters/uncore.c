@@ -7,7 +7,7 @@ static void credit(const struct counter *counter, struct event *event, const str
 {
 	struct uncore *uncore = context;
 
-	ledger_credit_uncore(uncore->ledger, uncore->root, event, counter->place, gain);
+	ledger_credit_uncore(uncore->ledger, event, counter->place, gain);
 }
 
 void uncore_collect(struct uncore *uncore)
@@ -35,8 +35,8 @@ static void close_going(struct uncore *uncore)
 {
 	meter_for_each(counter, &uncore->meter)
 		for (size_t i = 0; !counter_stays(counter) && i < counter->count; i++)
-			ledger_retire_uncore(uncore->ledger, uncore->root,
-					     counter->members[i].event, counter->place);
+			ledger_retire_uncore(uncore->ledger, counter->members[i].event,
+					     counter->place);
 	meter_sweep(&uncore->meter);
 }
 
@@ -53,11 +53,4 @@ void uncore_apply(struct uncore *uncore, const struct plan *plan, const struct c
 		     false);
 	close_going(uncore);
 	uncore_collect(uncore);
-}
-
-void uncore_done(struct uncore *uncore)
-{
-	meter_begin(&uncore->meter, NULL);
-	close_going(uncore);
-	meter_done(&uncore->meter);
 }

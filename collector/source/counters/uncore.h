@@ -1,4 +1,4 @@
-/* Uncore events. They belong to a socket and to no cgroup, so they are shown on the root unit. */
+/* Uncore events. They belong to a socket, and to no cgroup. */
 #pragma once
 
 #include "source/counters/meter.h"
@@ -6,11 +6,9 @@
 
 struct uncore {
 	struct ledger *ledger;
-	struct unit *root;
 	struct meter meter;
 };
 
 /* Counts the plan's events from now on. One that does not open gets a note. */
 void uncore_apply(struct uncore *uncore, const struct plan *plan, const struct cpus *restarted);
 void uncore_collect(struct uncore *uncore);
-void uncore_done(struct uncore *uncore);
