@@ -9,17 +9,12 @@ import pytest
 from harness import IN_GUEST, wait_for, workload
 from harness.agent import cgmeter
 from harness.cgroups import V1, result_of
-from harness.counters import (CPUS, EVENTS, RATIO, STEPS, count, each_engine, events_of, go_on,
-                              lost, needs_two_cpus, needs_v2, only_counters, perf_descriptors,
-                              problems, ready, wait_counted)
+from harness.counters import (CPUS, EVENTS, PAGES, RATIO, STEPS, assert_pages, count, each_engine,
+                              events_of, go_on, lost, needs_two_cpus, needs_v2, only_counters,
+                              perf_descriptors, problems, ready, wait_counted)
 
-PAGES = 20_000
 FEW_DESCRIPTORS = ["prlimit", "--nofile=256:256"]
 WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin"]
-
-
-def assert_pages(value, pages):
-    assert value is not None and pages <= value <= 1.01 * pages
 
 
 def has_pmu():
@@ -290,5 +285,6 @@ def test_hardware_counts_a_known_loop(engine, cgroups, start_agent):
     unit.run(STEPS, "loop=2000000000")
     metrics = agent.fresh()
     exact = metrics.value(RATIO, id=unit.path, event="instructions:u") == 1
-    assert count(metrics, unit, "instructions:u") == pytest.approx(2e9, rel=0.001 if exact else 0.02)
+    tolerance = 0.001 if exact else 0.02
+    assert count(metrics, unit, "instructions:u") == pytest.approx(2e9, rel=tolerance)
     assert count(metrics, unit, "cycles:u") > 2e8

@@ -4,12 +4,13 @@ import os
 
 import pytest
 
-from . import workload
+from . import BUILD, workload
 from .cgroups import V2
 
 EVENTS = "container_perf_events_total"
 RATIO = "container_perf_events_scaling_ratio"
 STEPS = workload("steps")
+PAGES = 20_000
 CPUS = sorted(os.sched_getaffinity(0))
 
 needs_v2 = pytest.mark.skipif(not V2, reason="the shared engine needs cgroup v2")
@@ -26,6 +27,16 @@ def only_counters(more=None, **counters):
 def count(metrics, cgroup, event="page-faults", **labels):
     """None if there is no such series."""
     return metrics.value(EVENTS, id=cgroup.path, event=event, **labels)
+
+
+def assert_pages(value, pages):
+    assert value is not None and pages <= value <= 1.01 * pages
+
+
+def with_fault(fault):
+    """The environment for one of the faults in tests/faults/perf_faults.c."""
+    return {"LD_PRELOAD": str(BUILD / "tests/faults/perf_faults.so"), "PERF_FAULT": fault,
+            "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
 def events_of(metrics, cgroup):
