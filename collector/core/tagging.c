@@ -56,22 +56,14 @@ static struct labels *unit_labels(const struct tagging *tagging, const struct un
 	return labels_new(items, ARRAY_SIZE(items));
 }
 
-/* A series keeps its labels, so a unit that is to have others ends its series and starts anew. */
-static void untag(struct tagging *tagging, struct unit *unit)
-{
-	if (!unit->tagged)
-		return;
-	tally_release(tagging->env.tally, unit);
-	unit->tagged = unit->folded = false;
-}
-
 static void fold(void *context, struct unit *unit)
 {
 	struct tagging *tagging = context;
 
 	if (unit->folded)
 		return;
-	untag(tagging, unit);
+	if (unit->tagged)
+		tally_untag(tagging->env.tally, unit);
 	tally_fold(tagging->env.tally, unit, tagging->env.units->other);
 }
 
@@ -80,14 +72,13 @@ static void tag(struct tagging *tagging, struct unit *unit)
 {
 	_cleanup_(labels_unrefp) struct labels *labels = NULL;
 
-	if (unit->tagged && unit->ended)
-		return;
 	if (!is_excluded(&tagging->env.config->namespaces, unit->identity.namespace))
 		labels = unit_labels(tagging, unit);
 	if (labels && labels_equal(labels, tally_unit_labels(unit)))
 		return;
-	if (labels)
-		untag(tagging, unit);
+	/* A series keeps its labels, so a unit that is to have others starts anew. */
+	if (labels && unit->tagged)
+		tally_untag(tagging->env.tally, unit);
 	if ((!labels || tally_tag(tagging->env.tally, unit, labels) < 0) &&
 	    unit->kind != UNIT_OTHER)
 		fold(tagging, unit);
@@ -182,6 +173,6 @@ void tagging_reconfigure(struct tagging *tagging, const struct config *config)
 	if (!is_same_api)
 		names_configure_api(tagging->names, config);
 	units_for_each(unit, tagging->env.units)
-		if (unit->tagged)
+		if (unit->tagged && !unit->ended)
 			tag(tagging, unit);
 }

@@ -47,6 +47,7 @@ struct series {
 struct account {
 	struct labels *labels; /* NULL while its series are held back */
 	unsigned int units;    /* how many share it */
+	unsigned int leavers;  /* of those, how many have left, and count until the next batch */
 	int64_t born_ms;       /* 0 if it is as old as the agent */
 	struct series *series;
 	size_t count, capacity;

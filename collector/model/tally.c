@@ -116,6 +116,26 @@ void tally_release(struct tally *tally, struct unit *unit)
 		close_account(tally, account);
 }
 
+void tally_untag(struct tally *tally, struct unit *unit)
+{
+	struct account *account = unit->account;
+	bool is_alone = account->units == 1, was_exported = false;
+
+	unit->tagged = unit->folded = false;
+	for (size_t i = 0; is_alone && i < account->count; i++) {
+		was_exported |= account->series[i].start_ms != 0;
+		if (account->series[i].kind == SERIES_GAUGE)
+			account->series[i].life = SERIES_OVER;
+	}
+	if (is_alone && !was_exported) {
+		idmap_remove(&tally->by_labels, account->labels->hash);
+		labels_unref(TAKE_PTR(account->labels));
+		return;
+	}
+	account->leavers++;
+	unit->account = NULL;
+}
+
 const struct labels *tally_unit_labels(const struct unit *unit)
 {
 	return unit->account ? unit->account->labels : NULL;

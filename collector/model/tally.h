@@ -67,6 +67,9 @@ DEFINE_CLEANUP(struct tally *, tally_free)
 int tally_tag(struct tally *tally, struct unit *unit, struct labels *labels);
 /* Counts the unit's work, past and future, as that of another unit, which is tagged. */
 void tally_fold(struct tally *tally, struct unit *unit, struct unit *into);
+/* Takes a unit's labels away. Its series get one more batch and go stale; if they were never in a
+ * batch, they are held back again instead, for the labels to come. */
+void tally_untag(struct tally *tally, struct unit *unit);
 /* Call before a unit is freed. When no unit is left that shares its series, they go stale. */
 void tally_release(struct tally *tally, struct unit *unit);
 /* Leaves out these parts (enum metric_part) of a metric from now on. */

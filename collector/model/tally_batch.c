@@ -112,6 +112,8 @@ struct batch *tally_batch(struct tally *tally, int64_t now_ms)
 			idmap_remove(&tally->by_labels, account->labels->hash);
 			TAILQ_REMOVE(&tally->accounts, account, link);
 			account_free(account);
+		} else {
+			account->units -= TAKE(account->leavers, 0);
 		}
 	}
 	idmap_prune(&tally->own_labels, drop_if_unused, NULL);

@@ -76,10 +76,31 @@ def test_sandboxes_and_containers_that_nobody_names(node, start_agent):
 
     late.link("side")
     pause.remove()
+    agent.fresh()
     metrics = agent.fresh()
     assert [names_of(sample.labels) for sample in metrics.select(CPU, id=unnamed.path)] == [
         ("shop", "late", "side")]
     assert not metrics.select(id=pause.path) and not metrics.select(id=late_pause.path)
+
+
+@pytest.mark.parametrize("was_pushed", [False, True])
+def test_a_late_name_loses_no_work(node, prometheus, start_agent, was_pushed):
+    """With no names to wait for, a container is tagged at once; it is pushed if it is old."""
+    node.links.rmdir()
+    pod = node.pod("shop", "late")
+    cgroup = pod.cgroup() if was_pushed else None
+    agent = start_agent({**node.config, "interval": "1h", "push": [prometheus.write_url]})
+    cgroup = cgroup or pod.cgroup()
+    cgroup.run(workload("burn"), "-c", 0.1)
+    assert agent.ask("stat", cgroup.path, "--duration", "50ms").returncode == 0
+    node.links.mkdir()
+    pod.link()
+    assert agent.ask("stat", "shop/late", "--duration", "50ms").returncode == 0
+    agent.stop()
+    totals = {labels.get("pod"): samples[-1][1]
+              for labels, samples in prometheus.history(f'{CPU}{{id="{cgroup.path}"}}')}
+    assert totals.keys() == ({None, "late"} if was_pushed else {"late"})
+    assert 0.1 <= sum(totals.values()) < 0.2
 
 
 def test_a_waiting_container_is_pushed_at_shutdown(node, prometheus, start_agent):

@@ -47,7 +47,8 @@ bool sandbox_works(struct sandbox *sandbox, const struct cgroupfs *cgroupfs,
 	if (sandbox->works || unit->ended || read_cpu_ns(cgroupfs, unit, &cpu_ns) < 0)
 		return sandbox->works;
 	if (sandbox->is_set_up) {
-		sandbox->works = cpu_ns > sandbox->set_up_cpu_ns + IDLE_CPU_MAX_NS;
+		/* Ending one takes CPU time too, though less than starting it did. */
+		sandbox->works = cpu_ns > 2 * sandbox->set_up_cpu_ns + IDLE_CPU_MAX_NS;
 		return sandbox->works;
 	}
 	sandbox->is_set_up = stage == POD_RUNNING;
