@@ -173,3 +173,24 @@ def test_a_huge_list_and_a_monstrous_pod_cost_little_memory(node, api, pod, star
     metrics = agent.wait(lambda metrics: metrics.value(PODS) == 301)
     assert metrics.value("cgmeter_agent_lost_total", source="kubernetes") == 1
     assert peak_kib(agent) - peak_kib(small) < 15_000, "the list has 30 MB"
+
+
+def test_rules_and_annotations_take_effect_on_running_pods(node, api, pod, start_agent):
+    def events(metrics):
+        return {(sample.labels["container"], sample.labels["event"])
+                for sample in metrics.select("container_perf_events_total", pod="db-0")}
+
+    node.config["counters"] = {
+        "groups": [], "presets": {"faults": [["minor-faults"]], "secret": [["cpu-clock"]]},
+        "allowed_presets": ["faults"],
+        "rules": [{"match": {"namespace": "shop", "labels": {"app": "slow"}},
+                   "groups": [["task-clock"]]}]}
+    agent = start_agent(node.config)
+    wait_info(agent, label_app="db")
+    assert not events(agent.fresh())
+    pod.metadata["annotations"]["cgmeter/presets"] = "secret, major-faults, faults"
+    relabel(agent, api, pod, "slow")
+    assert events(agent.fresh()) == {("main", "minor-faults"), ("main", "task-clock")}
+    del pod.metadata["annotations"]["cgmeter/presets"]
+    relabel(agent, api, pod, "db")
+    agent.wait(lambda metrics: not events(metrics), "the extra events to end")
