@@ -100,7 +100,8 @@ struct lock_site {
 /* The long waits and a sample of the short, by cgroup, type, lock and stack. */
 struct lock_caller {
 	struct lock_entry entry;
-	__u64 count_parts;
+	__u64 long_count;
+	__u64 short_count_parts;
 	struct lock_site site;
 };
 

@@ -207,8 +207,11 @@ static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct 
 		}
 		entry_list(LOCK_CALLERS, &place);
 	}
-	__sync_fetch_and_add(&caller->count_parts,
-			     sample->weight_ns * LOCK_COUNT_PARTS / sample->wait_ns);
+	if (sample->weight_ns == sample->wait_ns)
+		__sync_fetch_and_add(&caller->long_count, 1);
+	else
+		__sync_fetch_and_add(&caller->short_count_parts,
+				     sample->weight_ns * LOCK_COUNT_PARTS / sample->wait_ns);
 	entry_add(&caller->entry, sample->weight_ns, sample->wait_ns);
 }
 

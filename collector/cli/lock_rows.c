@@ -105,39 +105,49 @@ static struct lock_row site_row(const struct builder *builder, const struct samp
 		.caller = builder->grouping == BY_LOCK && lock ? NULL
 							       : sample_label(sample, "caller"),
 		.stack = builder->grouping == BY_STACK ? sample_label(sample, "stack") : NULL,
-		.contended =
-			fmax(value_of(builder, &metric_lock_site_contentions, site, NULL, NULL), 0),
 		.seconds = sample->value,
 		.max_seconds = longest_wait(builder, site, NULL),
 	};
 }
 
-/* Splits a type's exact total among its sites, whose counts are estimates, and a rest. */
+static double site_count(const struct builder *builder, const struct metric *metric,
+			 const struct sample *site)
+{
+	return fmax(value_of(builder, metric, sample_label(site, "site"), NULL, NULL), 0);
+}
+
+/*
+ * Splits a type's exact total among its sites and a rest. One very short wait in the sample can
+ * stand for more waits than there were, so the estimates share what the certain counts leave.
+ */
 static void add_sites(struct builder *builder, const struct unit_view *view, struct lock_row rest)
 {
-	double contended = 0, scale = 1, room;
+	double certain = 0, estimated = 0, certain_scale, estimated_scale;
 
 	view_for_each(sample, view) {
 		if (is_site_of(sample, rest.type)) {
-			contended += site_row(builder, sample).contended;
+			certain += site_count(builder, &metric_lock_site_certain, sample);
+			estimated += site_count(builder, &metric_lock_site_estimated, sample);
 			rest.seconds -= sample->value;
+			rest.max_seconds = NAN;
 		}
 	}
-	room = rest.contended - (rest.seconds >= SECONDS_MIN && rest.contended > 1);
-	if (contended > 0 && (contended > room || rest.seconds < SECONDS_MIN))
-		scale = room / contended;
+	certain_scale = certain > rest.contended ? rest.contended / certain : 1;
+	rest.contended -= certain * certain_scale;
+	estimated_scale = estimated > rest.contended ? rest.contended / estimated : 1;
+	rest.contended = fmax(rest.contended - estimated * estimated_scale, 0);
 	view_for_each(sample, view) {
 		if (is_site_of(sample, rest.type)) {
 			struct lock_row row = site_row(builder, sample);
 
-			row.contended *= scale;
+			row.contended = site_count(builder, &metric_lock_site_certain, sample) *
+						certain_scale +
+					site_count(builder, &metric_lock_site_estimated, sample) *
+						estimated_scale;
 			add_row(builder, row);
 		}
 	}
 	rest.is_rest = true;
-	rest.contended -= contended * scale;
-	if (contended > 0)
-		rest.max_seconds = NAN;
 	if (rest.seconds >= SECONDS_MIN)
 		add_row(builder, rest);
 }
@@ -174,7 +184,9 @@ static double agent_value(const struct batch *window, const struct metric *metri
 
 double lock_row_average(const struct lock_row *row)
 {
-	return row->contended >= 0.5 ? row->seconds / round(row->contended) : NAN;
+	if (row->contended < 0.5 || (row->is_rest && isnan(row->max_seconds)))
+		return NAN;
+	return fmin(row->seconds / row->contended, row->max_seconds);
 }
 
 static int compare_rows(const void *left, const void *right)

@@ -39,5 +39,5 @@ struct lock_rows {
 int lock_rows_make(const struct batch *window, const struct unit_views *views,
 		   enum lock_grouping grouping, enum lock_order order, struct lock_rows *ret);
 void lock_rows_done(struct lock_rows *rows);
-/* NAN if a sampled row is too small to have a count. */
+/* NAN where the count is only what the estimates leave over. */
 double lock_row_average(const struct lock_row *row);

@@ -93,7 +93,7 @@ static void print_notes(const struct batch *window, size_t hidden_rows)
 		printf("Nothing was measured for %s: the source went over locks.cpu_budget.\n",
 		       SECONDS(paused));
 	if (lost > 0)
-		printf("Up to %.0f waits on this node were lost; cgmeter_agent_lost_total says "
+		printf("Waits lost on this node: at most %.0f; cgmeter_agent_lost_total says "
 		       "why.\n",
 		       lost);
 }
@@ -204,10 +204,10 @@ static int measure(const struct invocation *invocation, const struct request *re
 	size_t count;
 
 	err = err ?: check_source(reader, error);
-	if (err == 0)
-		log_debug("measuring for %s",
-			  SECONDS((double)request->duration_ns / NS_PER_SECOND));
-	err = err ?: reader_measure(reader, request->duration_ns, &window, error);
+	if (err < 0)
+		return err;
+	log_debug("measuring for %s", SECONDS((double)request->duration_ns / NS_PER_SECOND));
+	err = reader_measure(reader, request->duration_ns, &window, error);
 	err = err ?: views_find(window, invocation->argument, &views, error);
 	if (err < 0)
 		return err;

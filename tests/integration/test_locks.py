@@ -82,6 +82,18 @@ def test_threads_that_fight_each_other_are_blamed_themselves(start_agent, cgroup
     assert not re.search(r"ffff[0-9a-f]{12}", metrics.text + agent.log)
 
 
+def test_a_global_lock_has_its_name_if_the_kernel_tells_it(start_agent, cgroups):
+    agent, unit = start_agent(config()), cgroups.container()
+    for _ in range(3):
+        unit.spawn("sh", "-c", f"while :; do echo 0 >{unit.dir}/cgroup.procs; done")
+    expected = "cgroup_mutex" if " cgroup_mutex\n" in Path("/proc/kallsyms").read_text() else None
+
+    def waits(metrics):
+        return metrics.select(CALLERS, id=unit.path, type="mutex", caller="cgroup_kn_lock_live")
+
+    assert [wait.labels.get("lock") for wait in waits(agent.wait(waits))] == [expected]
+
+
 def perf_callers(data):
     """Seconds by function, from rows such as `12  1.50 ms  1.00 ms  125 us  rwsem:W  f+0x1c`."""
     report = subprocess.run(["perf", "lock", "contention", "-i", data], check=True, text=True,
@@ -97,16 +109,18 @@ def perf_callers(data):
 def test_callers_agree_with_perf(start_agent, cgroups, tmp_path):
     agent = start_agent(config())
     unit, data = cgroups.container(), tmp_path / "perf.data"
-    with locks_report(agent, unit.path) as report:
+    with locks_report(agent, unit.path, "--stacks") as report:
         # perf mounts tracefs if it has to, which must not outlast it.
-        subprocess.run(["unshare", "--mount", "perf", "lock", "record", "-q", "-B", "-N", "-m", "8M",
-                        "--no-bpf-event", "-o", data, "--", workload("enter"), "", *unit.dirs, "--",
+        subprocess.run(["unshare", "--mount", "perf", "lock", "record", "-q", "-B", "-N",
+                        "-m", "8M", "--no-bpf-event", "-o", data, "--",
+                        workload("enter"), "", *unit.dirs, "--",
                         workload("lockstorm"), "mmap,file", "5", str(SECONDS)], check=True)
-    ours = collections.Counter()
+    ours, theirs = collections.Counter(), perf_callers(data)
     for row in report["rows"]:
         if row["type"].startswith("rwsem"):
-            ours[row["caller"]] += row["total_wait_seconds"]
-    theirs = perf_callers(data)
+            # perf skips a fixed number of frames, which is one too many after a tail call.
+            names = [name for name in row.get("stack", [])[:2] if name in theirs]
+            ours[names[0] if names else row["caller"]] += row["total_wait_seconds"]
     print(ours, theirs, sep="\n")
     total = sum(theirs.values())
     assert sum(ours.values()) == pytest.approx(total, rel=0.1)

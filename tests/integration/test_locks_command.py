@@ -43,6 +43,7 @@ def test_every_view_adds_up_to_the_exact_totals(start_agent, cgroups):
             if row.get("lock") == "mmap_lock" and "caller" not in row].count("rwsem:W") == 1
     write = next(row for row in reports["stack"]["rows"] if row["caller"] in WRITE_FUNCTIONS)
     assert write["stack"][0] == write["caller"] and "vfs_write" in write["stack"]
+    assert write["stack"][-1] != "?"
     assert re.match(r"CONTENDED +TOTAL WAIT +MAX WAIT +AVG WAIT +TYPE +LOCK +CALLER\n", table[0])
     assert re.search(r"^ +do_syscall_64$|^ +el0_svc$", table[0], re.MULTILINE)
     assert len(re.findall(r"^ *\d+  ", table[0], re.MULTILINE)) == 2 and "more rows" in table[0]
@@ -54,13 +55,13 @@ def test_the_longest_wait_is_that_of_the_window(start_agent, cgroups):
     agent = start_agent(config())
     unit = cgroups.container()
     # Far longer waits, with the same stack, before the command starts.
-    with held_file(cgroups.container(), 256 << 20) as path:
+    with held_file(cgroups.container(), 128 << 20) as path:
         result_of(small_writer(unit, path, SECONDS / 2))
     with held_file(cgroups.container(), 4 << 20) as path, locks_report(agent, unit.path) as report:
         truth = result_of(small_writer(unit, path))
     row = report["rows"][0]
     assert row["caller"] in WRITE_FUNCTIONS
-    assert row["avg_wait_seconds"] <= row["max_wait_seconds"] <= truth["longest_call_seconds"] + 1e-4
+    assert 0 < row["max_wait_seconds"] <= truth["longest_call_seconds"] + 1e-4
 
 
 def test_it_measures_by_itself_without_an_agent(cgroups):
@@ -83,8 +84,8 @@ def test_quiet_and_unknown_units_and_a_source_that_is_off(start_agent, cgroups):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("flags, word", [
-    (["--by", "pid"], "container"), (["--sort", "min"], "contended"), (["--limit", "-1"], "--limit"),
-    (["--stacks", "--by", "type"], "--by caller"),
+    (["--by", "pid"], "container"), (["--sort", "min"], "contended"),
+    (["--limit", "-1"], "--limit"), (["--stacks", "--by", "type"], "--by caller"),
 ])
 def test_wrong_flags_are_refused(flags, word):
     result = cgmeter("locks", *flags)

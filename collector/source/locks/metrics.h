@@ -6,7 +6,8 @@
 extern const struct metric metric_lock_wait, metric_lock_contentions, metric_lock_caller_wait;
 
 /* Only in snapshots. A site is a unit's waits of one type, on one lock, with one stack. */
-extern const struct metric metric_lock_site_wait, metric_lock_site_contentions;
+extern const struct metric metric_lock_site_wait, metric_lock_site_certain,
+	metric_lock_site_estimated;
 /*
  * A maximum cannot be had from the difference of two snapshots. So a site, and a type as a whole,
  * has a few peaks, each with the number of the last drain that it holds for. The longest wait after

@@ -137,6 +137,12 @@ static const char *function_at(const struct naming *naming, int32_t frame)
 	return symbols_function(naming->symbols, call_place(frame));
 }
 
+/* After its last frame a stack has the address 0, which on x86 is within an offset's reach. */
+static bool is_frame(const struct naming *naming, int32_t frame)
+{
+	return frame != 0 && naming->symbols->anchor + (uint64_t)(int64_t)frame != 0;
+}
+
 static bool is_tracing(const char *function)
 {
 	return !function || strstr(function, "bpf_") || strstr(function, "contention_end");
@@ -182,7 +188,7 @@ void naming_describe(const struct naming *naming, const struct lock_caller *call
 	ret->lock = lock_name(naming, &caller->site);
 	ret->caller = at < LOCK_STACK_DEPTH ? function_at(naming, frames[at]) : NULL;
 	ret->stack[0] = '\0';
-	for (; ret->caller && at < LOCK_STACK_DEPTH && frames[at]; at++) {
+	for (; ret->caller && at < LOCK_STACK_DEPTH && is_frame(naming, frames[at]); at++) {
 		const char *function = function_at(naming, frames[at]) ?: "?";
 
 		if (length + strlen(function) + sizeof(LOCK_FRAME_SEPARATOR) > sizeof(ret->stack))

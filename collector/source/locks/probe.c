@@ -229,7 +229,8 @@ static void drain_caller(struct lock_caller *caller, const struct lock_reader *r
 {
 	struct lock_caller taken = {
 		.entry = take_entry(&caller->entry),
-		.count_parts = DRAIN(caller->count_parts),
+		.long_count = DRAIN(caller->long_count),
+		.short_count_parts = DRAIN(caller->short_count_parts),
 	};
 
 	if (taken.entry.wait_ns == 0)

@@ -25,9 +25,17 @@ DEFINE_METRIC(metric_lock_site_wait) = {
 	.detail = true,
 };
 
-DEFINE_METRIC(metric_lock_site_contentions) = {
-	.name = "cgmeter_lock_site_contentions_total",
-	.help = "Times that the unit waited at a site, estimated where the waits are short.",
+DEFINE_METRIC(metric_lock_site_certain) = {
+	.name = "cgmeter_lock_site_certain_contentions_total",
+	.help = "Times that the unit has waited at a site, at least.",
+	.unit = "{wait}",
+	.labels = { "site" },
+	.detail = true,
+};
+
+DEFINE_METRIC(metric_lock_site_estimated) = {
+	.name = "cgmeter_lock_site_estimated_contentions_total",
+	.help = "Further waits at a site that its sampled short ones stand for.",
 	.unit = "{wait}",
 	.labels = { "site" },
 	.detail = true,
@@ -98,7 +106,8 @@ static void site_end(struct site *site, const struct source_env *env)
 
 	if (unit) {
 		tally_retire(env->tally, unit, &metric_lock_site_wait, WAIT_VALUES(site));
-		tally_retire(env->tally, unit, &metric_lock_site_contentions, VALUES(site->id));
+		tally_retire(env->tally, unit, &metric_lock_site_certain, VALUES(site->id));
+		tally_retire(env->tally, unit, &metric_lock_site_estimated, VALUES(site->id));
 	}
 	free(site);
 }
@@ -210,8 +219,8 @@ void sites_add(struct sites *sites, const struct source_env *env, struct unit *u
 		return;
 	tally_add(env->tally, unit, &metric_lock_site_wait, WAIT_VALUES(site),
 		  (double)gain->wait_ns);
-	tally_add(env->tally, unit, &metric_lock_site_contentions, VALUES(site->id),
-		  gain->contentions);
+	tally_add(env->tally, unit, &metric_lock_site_certain, VALUES(site->id), gain->certain);
+	tally_add(env->tally, unit, &metric_lock_site_estimated, VALUES(site->id), gain->estimated);
 }
 
 struct sweep {

@@ -13,7 +13,7 @@ struct sites {
 
 struct site_gain {
 	uint64_t wait_ns;
-	double contentions;
+	double certain, estimated; /* how many waits there were at least, and how many more */
 	uint64_t max_ns;
 };
 

@@ -125,22 +125,30 @@ static void add_total(void *context, const struct lock_total *total)
 		tally_add(tally, unit, &metric_lock_caller_wait, REST_VALUES, (double)wait_ns);
 }
 
+static struct site_gain gain_of(const struct lock_caller *caller)
+{
+	double count =
+		(double)caller->long_count + (double)caller->short_count_parts / LOCK_COUNT_PARTS;
+	double fewest = (double)caller->entry.wait_ns / (double)MAX(caller->entry.max_ns, 1);
+	double certain = MIN(MAX((double)caller->long_count, fewest), count);
+
+	return (struct site_gain){ caller->entry.wait_ns, certain, count - certain,
+				   caller->entry.max_ns };
+}
+
 static void add_caller(void *context, const struct lock_caller *caller)
 {
 	struct waits *waits = context;
 	struct unit *unit = units_find(waits->env->units, caller->entry.cgroup);
 	struct remainder *remainder = remainder_of(waits, unit, caller->entry.flags);
-	struct site_gain gain = {
-		.contentions = (double)caller->count_parts / LOCK_COUNT_PARTS,
-		.max_ns = caller->entry.max_ns,
-	};
+	struct site_gain gain = gain_of(caller);
 	struct lock_names names;
 
 	naming_describe(waits->naming, caller, &names);
 	if (!remainder || !names.caller)
 		return;
 	/* A drain can come between a program's addition to a total and that to its caller. */
-	gain.wait_ns = MIN(caller->entry.wait_ns, remainder->wait_ns);
+	gain.wait_ns = MIN(gain.wait_ns, remainder->wait_ns);
 	if (gain.wait_ns == 0)
 		return;
 	remainder->wait_ns -= gain.wait_ns;
