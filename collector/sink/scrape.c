@@ -29,6 +29,7 @@ struct scrape {
 	struct batch *batch, *snapshot;
 	uint64_t snapshots;
 	uint64_t interval_ns;
+	uint64_t expected_since_ns; /* since when the next batch is awaited */
 };
 
 struct stream {
@@ -77,7 +78,7 @@ static void reply_batch(struct http_reply *reply, struct batch *batch, const cha
 
 static bool is_stuck(const struct scrape *scrape)
 {
-	return scrape->batch && clock_monotonic_ns() - scrape->batch->monotonic_ns >
+	return scrape->batch && clock_monotonic_ns() - scrape->expected_since_ns >
 					3 * scrape->interval_ns + STUCK_AFTER_NS;
 }
 
@@ -134,6 +135,7 @@ static void scrape_submit(void *sink, struct batch *batch)
 	    batch->monotonic_ns - scrape->snapshot->monotonic_ns > SNAPSHOT_KEPT_NS)
 		old_snapshot = TAKE_PTR(scrape->snapshot);
 	scrape->interval_ns = scrape->env->config->interval_ns;
+	scrape->expected_since_ns = batch->monotonic_ns;
 	pthread_mutex_unlock(&scrape->lock);
 	batch_unref(old_batch);
 	batch_unref(old_snapshot);
@@ -149,6 +151,21 @@ static void scrape_snapshot(void *sink, struct batch *snapshot)
 	scrape->snapshots++;
 	pthread_mutex_unlock(&scrape->lock);
 	batch_unref(old);
+}
+
+/* A new interval restarts the timer, so the next batch is due a whole interval from now. */
+static int scrape_reconfigure(void *sink, const struct config *old, _unused_ struct error *error)
+{
+	struct scrape *scrape = sink;
+	uint64_t interval_ns = scrape->env->config->interval_ns;
+
+	if (interval_ns == old->interval_ns)
+		return 0;
+	pthread_mutex_lock(&scrape->lock);
+	scrape->interval_ns = interval_ns;
+	scrape->expected_since_ns = clock_monotonic_ns();
+	pthread_mutex_unlock(&scrape->lock);
+	return 0;
 }
 
 static void scrape_stop(void *sink)
@@ -195,5 +212,6 @@ const struct sink_ops scrape_sink = {
 	.start = scrape_start,
 	.submit = scrape_submit,
 	.snapshot = scrape_snapshot,
+	.reconfigure = scrape_reconfigure,
 	.stop = scrape_stop,
 };

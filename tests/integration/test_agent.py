@@ -1,11 +1,12 @@
 """The agent as a process: routes, signals, reloads, limits."""
 
+import json
 import os
 import signal
 import socket
 
 import pytest
-from harness import workload
+from harness import wait_for, workload
 from harness.agent import cgmeter
 from harness.cgroups import LAYOUT
 
@@ -143,6 +144,16 @@ class TestReload:
         metrics = agent.fresh()
         assert metrics.value(CPU, id=unit.path) == 0
         assert all(metrics.value("cgmeter_agent_source_up", source=name) for name in sources)
+
+    def test_the_server_knows_a_longer_interval_before_its_first_batch(self, start_agent):
+        """/healthz judges by the interval that a snapshot shows, but only after a minute."""
+        agent = start_agent(USAGE_ONLY)
+        agent.write_config({**USAGE_ONLY, "interval": "1h"})
+        agent.wait_log("config: reloaded")
+        path = "/snapshot/" + agent.get("/snapshot")[1].split()[-1]
+        wait_for(lambda: agent.get(path)[0] == 200, "a snapshot")
+
+        assert json.loads(agent.get(path)[1].splitlines()[0])["interval_ns"] == 3600 * 10**9
 
     def test_a_key_that_needs_a_restart_says_so(self, start_agent):
         agent = start_agent(USAGE_ONLY)
