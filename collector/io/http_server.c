@@ -172,6 +172,14 @@ int http_server_new(const char *address, http_handler *handler, void *context,
 	return 0;
 }
 
+unsigned int http_server_port(const struct http_server *server)
+{
+	const union MHD_DaemonInfo *info =
+		MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_BIND_PORT);
+
+	return info ? info->port : 0;
+}
+
 void http_server_free(struct http_server *server)
 {
 	if (server)

@@ -23,4 +23,6 @@ struct http_server;
 /* The address is HOST:PORT, [HOST]:PORT or :PORT. */
 int http_server_new(const char *address, http_handler *handler, void *context,
 		    struct http_server **ret, struct error *error);
+/* The port that it got, which the kernel chooses if the address has port 0. */
+unsigned int http_server_port(const struct http_server *server);
 void http_server_free(struct http_server *server);

@@ -183,7 +183,7 @@ DEFINE_CLEANUP(struct scrape *, scrape_stop)
 static int scrape_start(const struct sink_env *env, void **ret, struct error *error)
 {
 	_cleanup_(scrape_stopp) struct scrape *scrape = malloc(sizeof(*scrape));
-	const char *address = env->config->listen;
+	const char *address = env->config->listen, *colon = strrchr(address, ':');
 	int err;
 
 	if (!scrape)
@@ -195,8 +195,10 @@ static int scrape_start(const struct sink_env *env, void **ret, struct error *er
 			      : http_server_new(address, handle, scrape, &scrape->server, error);
 	if (err < 0)
 		return err;
-	component_set(env->component, COMPONENT_ACTIVE, "http://%s%s/metrics",
-		      address[0] == ':' ? "0.0.0.0" : "", address);
+	component_set(env->component, COMPONENT_ACTIVE, "http://%s%.*s:%lu/metrics",
+		      address[0] == ':' ? "0.0.0.0" : "", (int)(colon - address), address,
+		      scrape->server ? http_server_port(scrape->server)
+				     : strtoul(colon + 1, NULL, 10));
 	*ret = TAKE_PTR(scrape);
 	return 0;
 }

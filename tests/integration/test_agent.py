@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 
@@ -59,6 +60,16 @@ def test_a_port_that_is_taken_is_named(start_agent):
 
     assert second.returncode == 1
     assert f"cannot listen on {agent.listen}: Address already in use" in second.stderr
+
+
+@pytest.mark.host_only
+def test_the_log_names_the_port_that_the_kernel_chose(start_agent):
+    agent = start_agent({**USAGE_ONLY, "listen": "127.0.0.1:0"}, wait=False)
+    agent.wait_log("/metrics")
+    agent.port = int(re.search(r"http://127.0.0.1:(\d+)/metrics", agent.log)[1])
+
+    assert agent.port != 0
+    assert agent.get("/readyz") == (200, "ok\n")
 
 
 def test_sigterm_takes_a_last_reading_and_flushes(cgroups, prometheus, start_agent):
