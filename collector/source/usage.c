@@ -270,7 +270,8 @@ static void usage_unit_added(void *source, struct unit *unit)
 	/* A cgroup that is made while we watch starts at zero. */
 	for (int reading = 0; reading < READINGS; reading++)
 		state->has_last[reading] = unit->origin == UNIT_BORN && usage->collected;
-	if (unit->origin == UNIT_ADOPTED)
+	/* What a reload brings in counts from now, not from the next collection. */
+	if (unit->origin == UNIT_ADOPTED || (usage->env->started_late && !usage->collected))
 		read_unit(usage, unit);
 
 	if (usage->inotify_fd < 0 || unit->kind == UNIT_OTHER)

@@ -46,6 +46,21 @@ def test_a_unit_that_lives_between_two_collections_is_read_as_it_empties(
     assert prometheus.value(f'{CPU}{{id="{unit.path}"}}') == pytest.approx(spent, abs=SLACK)
 
 
+def test_switched_on_by_a_reload_it_counts_from_the_reload(cgroups, prometheus, start_agent):
+    config = {**USAGE_ONLY, "interval": "1h", "push": [prometheus.write_url]}
+    unit = cgroups.container()
+    unit.run(workload("burn"), "-c", 0.1)
+    # A cgroup that fills or empties is read at once, which would hide a late first reading.
+    assert unit.spawn(workload("burn"), "-w").stdout.readline()
+    agent = start_agent({**config, "usage": {"enabled": False}})
+    agent.write_config(config)
+    agent.wait_log("config: reloaded")
+    spent = unit.run(workload("burn"), "-c", 0.2)["cpu"]
+    agent.stop()
+
+    assert prometheus.value(f'{CPU}{{id="{unit.path}"}}') == pytest.approx(spent, abs=SLACK)
+
+
 def test_throttling(cgroups, start_agent):
     agent = start_agent(USAGE_ONLY)
     limited, free = cgroups.container(["cpu"]), cgroups.container(["cpu"])
