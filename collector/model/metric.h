@@ -28,6 +28,8 @@ struct metric {
 	size_t bound_count;
 	/* Only in snapshots, for the commands: never on /metrics and never pushed. */
 	bool detail;
+	/* Has no meaning for `other`, so a unit that is folded into it leaves this behind. */
+	bool unfoldable;
 };
 
 /* DEFINE_METRIC(metric_foo) = { ... }; The linker gathers the descriptors into one array. */

@@ -104,6 +104,11 @@ int tally_tag(struct tally *tally, struct unit *unit, struct labels *labels)
 
 void tally_fold(struct tally *tally, struct unit *unit, struct unit *into)
 {
+	struct account *own = unit->account;
+
+	for (size_t i = own ? own->count : 0; i-- > 0;)
+		if (own->series[i].metric->unfoldable)
+			account_remove(own, &own->series[i]);
 	move_to_account(tally, unit, into->account);
 	unit->folded = true;
 }

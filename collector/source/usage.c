@@ -23,6 +23,7 @@ DEFINE_METRIC(metric_cpu) = {
 DEFINE_METRIC(metric_throttled) = {
 	.name = "cgmeter_cpu_throttled_seconds_total",
 	.help = "Time that the unit was stopped by its own CPU limit, added up over the CPUs.",
+	.unfoldable = true,
 	.unit = "s",
 	.divisor = 1e9,
 };
@@ -41,6 +42,7 @@ DEFINE_METRIC(metric_pressure) = {
 	.unit = "s",
 	.divisor = 1e9,
 	.labels = { "resource" },
+	.unfoldable = true,
 };
 
 enum reading {
@@ -147,7 +149,7 @@ static void add_reading(struct visit *visit, enum reading reading, const struct 
 
 	if (reading == READING_CPU && had_last && above && above->has_last[reading])
 		tally_add_nested(tally, unit, metric, NULL, (double)grown_ns);
-	else if (reading == READING_CPU || !unit->folded)
+	else if (!metric->unfoldable || !unit->folded)
 		tally_add(tally, unit, metric, VALUES(resource), (double)grown_ns);
 }
 

@@ -16,6 +16,7 @@
 #include "model/tally.h"
 
 static DEFINE_METRIC(work) = { .name = "work_total", .help = "Work.", .labels = { "kind" } };
+static DEFINE_METRIC(stall) = { .name = "stall_total", .help = "Stall.", .unfoldable = true };
 static DEFINE_METRIC(level) = { .name = "level", .help = "Level.", .type = METRIC_GAUGE };
 static DEFINE_METRIC(delay) = {
 	.name = "delay_seconds",
@@ -135,12 +136,14 @@ static void test_a_folded_unit_counts_as_other(_unused_ void **state)
 
 	tally_add(world.tally, unit, &work, NULL, 3);
 	tally_add_ranked(world.tally, unit, &work, VALUES("x"), VALUES("rest"), 1, 9);
+	tally_add(world.tally, unit, &stall, NULL, 1);
 	tally_fold(world.tally, unit, world.units.other);
 	tally_add(world.tally, unit, &work, NULL, 4);
 	tally_set(world.tally, unit, &level, NULL, 1);
 	assert_value(next_batch(), &work, "other", NULL, 7);
 	assert_value(world.batch, &work, "other", "rest", 9);
 	assert_null(find(world.batch, &level, "other", NULL));
+	assert_null(find(world.batch, &stall, "other", NULL));
 }
 
 static void test_nested_work_counts_once_and_never_falls(_unused_ void **state)
