@@ -24,12 +24,14 @@ struct series {
 	double exported; /* in the last batch; for a sum, the most that it has been */
 	union {
 		struct {
-			double spilled; /* gained by rivals that did not lead */
+			double spilled; /* gained by rivals that did not lead, and not in the total
+					 */
 			uint64_t *buckets;
 		} sum;
 		struct {
 			double gain;	  /* in this interval */
 			double score;	  /* earlier gains, fading */
+			double seen;	  /* its total in the last snapshot */
 			uint64_t contest; /* the key of the sum that takes the rest */
 		} rival;
 		struct {

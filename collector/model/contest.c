@@ -21,6 +21,17 @@ static double strength(const struct series *rival)
 	return (rival->rival.score + rival->rival.gain) * (rival->shown ? INCUMBENCY : 1);
 }
 
+/* Batches show the rest's total and spill together; snapshots show the total beside each rival's.
+ * So what no snapshot has seen of the rival moves to the total, and both kinds of reader add up. */
+static void evict(struct account *account, struct series *rival, struct series *rest)
+{
+	double unseen = rival->total - rival->rival.seen;
+
+	rest->total += unseen;
+	rest->sum.spilled += rival->rival.gain - unseen;
+	account_remove(account, rival);
+}
+
 bool contest_admit(struct account *account, uint64_t contest, double gain)
 {
 	struct series *rest = account_find(account, contest), *weakest = NULL;
@@ -39,8 +50,7 @@ bool contest_admit(struct account *account, uint64_t contest, double gain)
 		return true;
 	if (!weakest || strength(weakest) >= gain)
 		return false;
-	rest->sum.spilled += weakest->rival.gain;
-	account_remove(account, weakest);
+	evict(account, weakest, rest);
 	return true;
 }
 

@@ -76,5 +76,5 @@ void tally_release(struct tally *tally, struct unit *unit);
 void tally_drop(struct tally *tally, const struct metric *metric, unsigned int parts);
 /* Closes the interval and returns what is to be exported. NULL if there is no memory. */
 struct batch *tally_batch(struct tally *tally, int64_t now_ms);
-/* The totals as they stand, with detail metrics and runners-up. Changes nothing. */
+/* The totals as they stand, with detail metrics and runners-up. Changes no batch. */
 struct batch *tally_snapshot(struct tally *tally, int64_t now_ms);

@@ -131,9 +131,11 @@ struct batch *tally_snapshot(struct tally *tally, int64_t now_ms)
 		return NULL;
 	TAILQ_FOREACH(account, &tally->accounts, link) {
 		for (size_t i = 0; account->labels && i < account->count; i++) {
-			const struct series *series = &account->series[i];
+			struct series *series = &account->series[i];
 			struct sample sample = sample_of(account, series, series->total);
 
+			if (series->kind == SERIES_RIVAL)
+				series->rival.seen = series->total;
 			if (series->life != SERIES_OVER && batch_add(batch, &sample) < 0)
 				return NULL;
 		}

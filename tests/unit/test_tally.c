@@ -325,6 +325,33 @@ static void test_a_window_holds_what_grew_also_for_units_that_ended(_unused_ voi
 			    3 * sizeof(uint64_t));
 }
 
+static void test_a_window_keeps_the_gains_of_rivals_that_were_pushed_out(_unused_ void **state)
+{
+	_cleanup_(batch_unrefp) struct batch *first = NULL, *second = NULL, *grown = NULL;
+	struct unit *unit = new_unit("a");
+	double added = 0, shown = 0;
+	struct window *window;
+	char name[16];
+
+	tally_add_ranked(world.tally, unit, &work, VALUES("early"), VALUES("rest"), 1, 3);
+	first = snapshot_over_the_wire();
+	window = window_new(first);
+	for (int amount = 10; amount < 50; added += amount++) {
+		snprintf(name, sizeof(name), "%d", amount);
+		tally_add_ranked(world.tally, unit, &work, VALUES(name), VALUES("rest"), 1, amount);
+		if (amount == 30)
+			next_batch();
+	}
+	second = snapshot_over_the_wire();
+	assert_int_equal(window_add(window, second), 0);
+	grown = window_close(window, world.pool);
+	window_free(window);
+
+	batch_for_each_of(sample, grown, &work)
+		shown += sample->value;
+	assert_float_equal(shown, added, 1e-6);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -341,6 +368,7 @@ int main(void)
 		TEST(test_a_large_account_keeps_its_series_apart),
 		TEST(test_text_format_and_dropped_parts),
 		TEST(test_a_window_holds_what_grew_also_for_units_that_ended),
+		TEST(test_a_window_keeps_the_gains_of_rivals_that_were_pushed_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
