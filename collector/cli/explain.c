@@ -115,7 +115,9 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 {
 	double seconds = window_seconds(verdict->window);
 
-	if (!isnan(verdict->ran))
+	if (verdict->ran == 0)
+		buf_printf(text, "In %s it did not run. ", SECONDS(seconds));
+	else if (!isnan(verdict->ran))
 		buf_printf(text, "In %s it ran for %s. ", SECONDS(seconds), SECONDS(verdict->ran));
 	else
 		buf_printf(text, "Measured for %s. ", SECONDS(seconds));
@@ -123,6 +125,8 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 		buf_printf(text, "It waited %s for a CPU, %s at a time. ",
 			   SECONDS(verdict->cpu_wait),
 			   SECONDS(verdict->cpu_wait / verdict->cpu_waits));
+	else if (verdict->cpu_wait > 0)
+		buf_printf(text, "It waited %s for a CPU. ", SECONDS(verdict->cpu_wait));
 	else
 		buf_add_text(text,
 			     isnan(verdict->cpu_wait)
@@ -135,7 +139,7 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 			     isnan(verdict->lock_wait)
 				     ? "Lock waits were not measured; `cgmeter check` says why"
 				     : "It never waited for a kernel lock");
-	if (verdict->top_caller) {
+	if (verdict->top_caller && verdict->lock_wait > 0) {
 		const char *lock = sample_label(verdict->top_caller, "lock")
 					   ?: sample_label(verdict->top_caller, "type");
 		char words[VIEW_NAME_SIZE], printable[VIEW_NAME_SIZE];

@@ -76,8 +76,10 @@ def test_why_names_the_holder_of_a_lock(cgroups, start_agent, tmp_path):
 
 def test_why_says_when_nothing_is_wrong_and_when_it_cannot_tell(cgroups, start_agent):
     cgroups.named("idle")
-    answer = why(start_agent(), "idle")
+    agent = start_agent()
+    answer = why(agent, "idle")
     assert answer["verdict"] is None and answer["summary"].startswith("Nothing is wrong with idle")
+    assert " it did not run. " in agent.ask("why", "idle", "--duration", "1ms").stdout
 
     blind = start_agent({"sched": {"enabled": False}, "locks": {"enabled": False}})
     assert why(blind, "idle")["summary"] == "Cannot tell what idle waits for."
