@@ -55,6 +55,9 @@ const char *explain_advice(const struct verdict *verdict)
 		{ "io", "unknown", "Look at the disks that it uses, and at who else uses them." },
 	};
 
+	if (text_equal(verdict->main.resource, "cpu") &&
+	    text_equal(verdict->main.cause, "unknown") && isnan(verdict->cpu_wait))
+		return "Ask again when the sched source runs; it finds the cause.";
 	for (size_t i = 0; i < ARRAY_SIZE(advice) && verdict->in_trouble; i++)
 		if (text_equal(advice[i].resource, verdict->main.resource) &&
 		    text_equal(advice[i].cause, verdict->main.cause))
@@ -150,6 +153,10 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 			   text_printable(printable, sizeof(printable), words));
 	}
 	buf_add_text(text, ". ");
+	if (isnan(verdict->cpu_wait) && verdict->throttled >= SMALLEST_SHARE * seconds)
+		buf_printf(text, "Its CPU limit stopped it for %s. ", SECONDS(verdict->throttled));
+	if (isnan(verdict->cpu_wait) && verdict->cpu_stall >= SMALLEST_SHARE * seconds)
+		buf_printf(text, "It was under CPU pressure for %s. ", SECONDS(verdict->cpu_stall));
 	if (verdict->memory_stall >= SMALLEST_SHARE * seconds)
 		buf_printf(text, "It stalled on memory for %s. ", SECONDS(verdict->memory_stall));
 	if (verdict->io_stall >= SMALLEST_SHARE * seconds)

@@ -126,9 +126,21 @@ static double cause_seconds(const struct verdict *verdict, const struct share *s
 	return sum;
 }
 
+/* Without the scheduler source, the cgroup's files still tell that it waits, and if for its limit.
+ */
+static struct share cpu_stall_from_files(const struct verdict *verdict)
+{
+	if (!isnan(verdict->cpu_wait))
+		return (struct share){ "cpu", "unknown" };
+	if (verdict->throttled >= fmax(verdict->cpu_stall, 0) / 2)
+		return (struct share){ "cpu", "quota", .seconds = verdict->throttled };
+	return (struct share){ "cpu", "unknown", .seconds = verdict->cpu_stall };
+}
+
 static void find_main_cause(struct verdict *verdict)
 {
 	const struct share stalls[] = {
+		cpu_stall_from_files(verdict),
 		{ "memory", "unknown", .seconds = verdict->memory_stall },
 		{ "io", "unknown", .seconds = verdict->io_stall },
 	};
@@ -182,6 +194,8 @@ void verdict_make(const struct batch *window, const struct unit_views *views, st
 		.lock_wait = source_is_up(window, "locks")
 				     ? fmax(views_sum(views, &metric_lock_wait, NULL, NULL), 0)
 				     : NAN,
+		.throttled = views_sum(views, &metric_throttled, NULL, NULL),
+		.cpu_stall = views_sum(views, &metric_pressure, "resource", "cpu"),
 		.memory_stall = views_sum(views, &metric_pressure, "resource", "memory"),
 		.io_stall = views_sum(views, &metric_pressure, "resource", "io"),
 	};

@@ -18,6 +18,7 @@ struct verdict {
 	const struct batch *window;
 	char name[VIEW_NAME_SIZE];
 	double ran, cpu_wait, lock_wait, memory_stall, io_stall;
+	double throttled, cpu_stall;		 /* from cgroup files; they stand in for cpu_wait */
 	double cpu_waits;			 /* how many */
 	struct share shares[VERDICT_SHARES_MAX]; /* the largest first */
 	size_t share_count;

@@ -85,6 +85,20 @@ def test_why_says_when_nothing_is_wrong_and_when_it_cannot_tell(cgroups, start_a
     assert why(blind, "idle")["summary"] == "Cannot tell what idle waits for."
 
 
+def test_without_sched_why_goes_by_the_cgroups_files(cgroups, noisy, start_agent):
+    limited = cgroups.named("limited", ["cpu"])
+    limited.limit_cpu(2_000, 50_000)
+    limited.weigh(10_000)
+    limited.spawn(workload("burn"))
+    agent = start_agent({"sched": {"enabled": False}})
+
+    assert why(agent, "limited")["summary"] == "limited waits for a CPU because of its CPU limit."
+    if os.path.exists("/proc/pressure"):
+        answer = why(agent, "victim")
+        assert answer["summary"] == "victim waits for a CPU, and the cause is unknown."
+        assert "sched" in answer["advice"]
+
+
 def test_a_unit_goes_by_several_names(cgroups, start_agent):
     first, second = (cgroups.make(f"docker/abcdef{digit * 58}") for digit in "12")
     agent = start_agent()
