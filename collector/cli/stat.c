@@ -49,6 +49,13 @@ static int compare_cpu(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
+/* A unit that never waited may have no series, and a paused source's series stand still. */
+static double wait_of(const struct batch *window, const struct unit_view *view, const char *source,
+		      const struct metric *metric)
+{
+	return source_is_up(window, source) ? fmax(view_sum(view, metric, NULL, NULL), 0) : NAN;
+}
+
 static int print_table(const struct batch *window, struct unit_views *views)
 {
 	static const char *const heads[] = { "UNIT",	 "CPU",	      "THROTTLED",
@@ -73,8 +80,9 @@ static int print_table(const struct batch *window, struct unit_views *views)
 			PERCENT(view_sum(view, &metric_cpu, NULL, NULL) / window_seconds(window)));
 		table_cell(&table, "%s", SECONDS(view_sum(view, &metric_throttled, NULL, NULL)));
 		table_cell(&table, "%s",
-			   SECONDS(view_sum(view, &metric_runqueue_wait, NULL, NULL)));
-		table_cell(&table, "%s", SECONDS(view_sum(view, &metric_lock_wait, NULL, NULL)));
+			   SECONDS(wait_of(window, view, "sched", &metric_runqueue_wait)));
+		table_cell(&table, "%s",
+			   SECONDS(wait_of(window, view, "locks", &metric_lock_wait)));
 		table_cell(&table, "%s", BYTES(view_sum(view, &metric_memory, NULL, NULL)));
 		for (size_t i = 0; i < event_count; i++)
 			table_cell(&table, "%s", COUNT(view_sum(view, counts, "event", events[i])));

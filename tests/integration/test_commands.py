@@ -100,6 +100,17 @@ def test_stat_shows_the_window_alone_in_each_format(stat):
     assert 2 < float(row[1].rstrip("%")) < 25
 
 
+def test_stat_tells_no_wait_from_not_measured(cgroups, start_agent):
+    cgroups.named("idle")
+
+    def waits(config):
+        table = start_agent(config).ask("stat", "idle", "--duration", "1ms").stdout
+        return table.splitlines()[1].split()[3:5]
+
+    assert waits({}) == ["0", "0"]
+    assert waits({"sched": {"enabled": False}, "locks": {"enabled": False}}) == ["-", "-"]
+
+
 def test_something_else_on_the_port_is_named(prometheus):
     result = cgmeter("stat", "--listen", f"127.0.0.1:{prometheus.port}")
 
