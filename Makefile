@@ -14,6 +14,11 @@ endif
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers -Wvla -Wundef
+# Clang 14 takes a variable that is there only for its cleanup function as unused, and a long string
+# in a table as a missing comma.
+ifneq ($(findstring clang,$(shell $(CC) --version 2>/dev/null)),)
+WARNINGS += -Wno-unused-variable -Wno-string-concatenation
+endif
 INCLUDES := -D_GNU_SOURCE -DCGMETER_VERSION='"$(VERSION)"' -iquote collector -iquote . \
 	-isystem $(O)/gen
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)

@@ -1,8 +1,5 @@
 # Few build machines have a PMU, so the hardware counters are tested on an emulated one.
 ARM64 := $(O)/arm64
-# Clang 14 takes a variable that is there only for its cleanup function as unused, and a long string
-# in a table as a missing comma.
-CLANG_QUIRKS := -Wno-unused-variable -Wno-string-concatenation
 
 .PHONY: arm64 test-arm64
 
@@ -10,7 +7,7 @@ arm64: ## cross-build the program for arm64, into build/arm64
 	deploy/install-packages.sh deploy/packages.txt tests/vm/packages.txt
 	sysroot=$$(tests/vm/sysroot.sh) && \
 	$(submake) O=$(ARM64) CC="$(CLANG) --target=aarch64-linux-gnu --sysroot=$$sysroot" \
-		CPPFLAGS='$(CLANG_QUIRKS)' LDFLAGS=-fuse-ld=lld \
+		LDFLAGS=-fuse-ld=lld \
 		all $(addprefix $(ARM64)/tests/workloads/,enter steps pmu_hog)
 
 test-arm64: arm64 ## test hardware counters in arm64 guests with an emulated PMU; K=WORD picks tests
