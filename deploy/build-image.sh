@@ -36,7 +36,8 @@ fill_root() {
     strip --strip-debug "$root/usr/bin/${program##*/}"
     install -D -m 644 "$(dirname "$0")/../LICENSE" "$root/usr/share/doc/cgmeter/LICENSE"
     add_files "${libraries[@]}" /etc/os-release /lib/terminfo /usr/lib/locale/C.utf8
-    add_package_notes "${libraries[@]}"
+    # libiberty is linked statically.
+    add_package_notes "${libraries[@]}" /usr/include/libiberty/demangle.h
     # Not this machine's own bundle, which may hold authorities that only it should trust.
     mkdir -p "$root/etc/ssl/certs"
     cat /usr/share/ca-certificates/mozilla/*.crt >"$root/etc/ssl/certs/ca-certificates.crt"

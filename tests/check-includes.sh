@@ -9,11 +9,12 @@ declare -A may_include=(
     [model]="base"
     [discovery]="base config model io bpf"
     [source]="base config model bpf"
+    [profile]="base config model"
     [encode]="base model"
     [io]="base config"
     [sink]="base config model encode io"
-    [core]="base config model discovery source encode io sink"
-    [cli]="base config model discovery source encode io sink core"
+    [core]="base config model discovery source profile encode io sink"
+    [cli]="base config model discovery source profile encode io sink core"
 )
 
 status=0

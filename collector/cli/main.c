@@ -6,17 +6,18 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "profile/parser.h"
 #include "source/counters/resolve.h"
 
 #define PUSHES_MAX 16
 
-extern const struct command run_command, stat_command, top_command, why_command, check_command,
-	events_command, metrics_command;
+extern const struct command profile_command, run_command, stat_command, top_command, why_command,
+	check_command, events_command, metrics_command;
 extern const struct command locks_command;
 
 static const struct command *const commands[] = {
-	&run_command, &stat_command,  &locks_command,  &top_command,
-	&why_command, &check_command, &events_command, &metrics_command,
+	&run_command,	  &stat_command,  &locks_command,  &top_command,     &why_command,
+	&profile_command, &check_command, &events_command, &metrics_command,
 };
 
 enum common_option {
@@ -241,6 +242,8 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	if (argc == 3 && text_equal(argv[1], PARSER_COMMAND))
+		parser_serve(argv[2]);
 	/* A peer or a log reader that goes away must not end the agent. */
 	signal(SIGPIPE, SIG_IGN);
 	status = run(argc, argv);

@@ -95,6 +95,7 @@ struct counters_config {
 enum push_protocol {
 	PROTOCOL_REMOTE_WRITE,
 	PROTOCOL_OTLP,
+	PROTOCOL_PYROSCOPE,
 };
 
 struct tls_config {
@@ -173,6 +174,10 @@ struct config {
 		uint32_t map_entries;
 		double cpu_budget;
 	} sched;
+	struct {
+		bool enabled;
+		uint32_t frequency;
+	} profile;
 	struct push_list push;
 	struct {
 		char *dir; /* NULL: queue in memory only */

@@ -35,6 +35,8 @@ static const struct type max_size_type = BOUNDED_TYPE(uint64_t, value_size, 64 <
 						      "a size from 64KiB to 1TiB, such as 256MiB");
 static const struct type map_entries_type =
 	BOUNDED_TYPE(uint32_t, value_u32, 1, 4194304, "a whole number from 1 to 4194304");
+static const struct type frequency_type =
+	BOUNDED_TYPE(uint32_t, value_u32, 1, 1000, "a whole number from 1 to 1000");
 
 /* clang-format off */
 #define OWNER MEMBER(struct config, paths)
@@ -165,6 +167,14 @@ static const struct key sched_keys[] = {
 };
 #undef OWNER
 
+#define OWNER MEMBER(struct config, profile)
+static const struct key profile_keys[] = {
+	KEY(enabled, &bool_type, "false"),
+	KEY(frequency, &frequency_type, "19"),
+	{ 0 },
+};
+#undef OWNER
+
 #define OWNER MEMBER(struct push_config, basic_auth)
 static const struct key basic_auth_keys[] = {
 	KEY(username, &text_type),
@@ -224,6 +234,7 @@ static const struct key config_keys[] = {
 	KEY(counters, SECTION(counters_keys, .shorthand = "enabled")),
 	KEY(locks, SECTION(locks_keys, .shorthand = "enabled")),
 	KEY(sched, SECTION(sched_keys, .shorthand = "enabled")),
+	KEY(profile, SECTION(profile_keys, .shorthand = "enabled")),
 	KEY(push, LIST(&push_type, .max = MAX_PUSHES, .check = push_check_list)),
 	KEY(spool, SECTION(spool_keys, .shorthand = "dir")),
 	{ 0 },

@@ -49,7 +49,9 @@ static int read_protocol(struct reader *reader, const struct type *type, const c
 			 void *value)
 {
 	static const char *const names[] = {
-		[PROTOCOL_REMOTE_WRITE] = "remote-write", [PROTOCOL_OTLP] = "otlp"
+		[PROTOCOL_REMOTE_WRITE] = "remote-write",
+		[PROTOCOL_OTLP] = "otlp",
+		[PROTOCOL_PYROSCOPE] = "pyroscope",
 	};
 	int r = value_choose(reader, type, text, names, ARRAY_SIZE(names));
 
@@ -61,7 +63,7 @@ static int read_protocol(struct reader *reader, const struct type *type, const c
 const struct type protocol_type = {
 	.size = sizeof(enum push_protocol),
 	.parse = read_protocol,
-	.expected = "remote-write or otlp",
+	.expected = "remote-write, otlp or pyroscope",
 };
 
 static int check_header_name(struct reader *reader, const char *name)
@@ -149,9 +151,9 @@ static bool url_has_user(const char *url)
 	return host[strcspn(host, "@/?#")] == '@';
 }
 
-static bool url_is_otlp(const char *url)
+static bool path_ends_with(const char *url, const char *suffix)
 {
-	const char *suffix = "/v1/metrics", *host = skip_scheme(url);
+	const char *host = skip_scheme(url);
 	size_t length = strcspn(host, "?#");
 
 	length -= length && host[length - 1] == '/';
@@ -184,8 +186,12 @@ int push_check_entry(struct reader *reader, const struct node *node, void *value
 
 	if (!push->url && push->protocol != PROTOCOL_OTLP)
 		return reader_fail(reader, "url is missing; only protocol otlp can do without");
-	if (push->url && (!protocol || tree_is_blank(protocol)) && url_is_otlp(push->url))
-		push->protocol = PROTOCOL_OTLP;
+	if (push->url && (!protocol || tree_is_blank(protocol))) {
+		if (path_ends_with(push->url, "/v1/metrics"))
+			push->protocol = PROTOCOL_OTLP;
+		else if (path_ends_with(push->url, "/push.v1.PusherService/Push"))
+			push->protocol = PROTOCOL_PYROSCOPE;
+	}
 	return check_one_auth(reader, push);
 }
 

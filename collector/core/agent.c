@@ -87,7 +87,7 @@ static int start_sinks(struct agent *agent, struct error *error)
 		.check_only = agent->mode == AGENT_CHECK,
 	};
 
-	return agent->mode == AGENT_MEASURE
+	return agent->mode == AGENT_MEASURE || agent->mode == AGENT_NAME
 		       ? 0
 		       : sinks_start(&agent->sinks, &env, &agent->status, error);
 }
@@ -143,6 +143,19 @@ static int start_sources(struct agent *agent, struct error *error)
 									: 0;
 }
 
+static int start_profiling(struct agent *agent, struct error *error)
+{
+	if (agent->mode == AGENT_MEASURE)
+		return 0;
+	agent->profiling = (struct profiling){ &agent->cgroupfs, &agent->units, agent->tally,
+					       status_component(&agent->status, "profile") };
+	if (!agent->profiling.component)
+		return error_no_memory(error);
+	if (agent->mode != AGENT_NAME)
+		profiling_configure(&agent->profiling, agent->config);
+	return 0;
+}
+
 int agent_new(enum agent_mode mode, const struct config *config, const struct config_flags *flags,
 	      struct loop *loop, struct agent **ret, struct error *error)
 {
@@ -161,7 +174,9 @@ int agent_new(enum agent_mode mode, const struct config *config, const struct co
 	err = start_model(agent, flags, error);
 	err = err ?: start_sinks(agent, error);
 	err = err ?: start_discovery(agent, error);
-	err = err ?: start_sources(agent, error);
+	if (mode != AGENT_NAME)
+		err = err ?: start_sources(agent, error);
+	err = err ?: start_profiling(agent, error);
 	if (err < 0)
 		return err;
 	collect_configure(agent, NULL);
@@ -174,9 +189,11 @@ void agent_free(struct agent *agent)
 {
 	if (!agent)
 		return;
+	profiling_wind_down(&agent->profiling);
 	if (agent->mode == AGENT_SERVE && agent->batches > 0)
 		collect_batch(agent, true);
 	agent->status.announced = false;
+	profiling_done(&agent->profiling);
 	sources_stop(&agent->sources);
 	discovery_free(agent->discovery);
 	tagging_free(agent->tagging);
@@ -195,6 +212,11 @@ void agent_free(struct agent *agent)
 	pool_free(agent->pool);
 	config_free(agent->reloaded);
 	free(agent);
+}
+
+struct profiling *agent_profiling(struct agent *agent)
+{
+	return &agent->profiling;
 }
 
 struct status *agent_status(struct agent *agent)

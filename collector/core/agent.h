@@ -8,10 +8,12 @@
 enum agent_mode {
 	AGENT_SERVE,   /* with sinks, and reloads */
 	AGENT_MEASURE, /* for a command that takes snapshots; no sinks */
+	AGENT_NAME,    /* only finds and names units; no sources either */
 	AGENT_CHECK,   /* sinks only say what they would do */
 };
 
 struct agent;
+struct profiling;
 
 /*
  * Starts everything and takes the first collection. The configuration, the flags that it came from
@@ -27,3 +29,6 @@ struct batch *agent_snapshot(struct agent *agent);
 /* Reads the configuration again. If it is broken, the old one stays. */
 void agent_reload(struct agent *agent);
 struct status *agent_status(struct agent *agent);
+struct profiling *agent_profiling(struct agent *agent);
+/* Collects a last time: a unit that still waits for its names gets those that are known. */
+void agent_settle_names(struct agent *agent);

@@ -3,6 +3,7 @@
 
 #include "core/agent.h"
 #include "core/config_watch.h"
+#include "core/profiling.h"
 #include "core/sinks.h"
 #include "core/sources.h"
 #include "core/tagging.h"
@@ -26,6 +27,7 @@ struct agent {
 	struct tagging *tagging;
 	struct discovery *discovery;
 	struct sources sources;
+	struct profiling profiling;
 	struct sinks sinks;
 
 	struct watch interval_timer;

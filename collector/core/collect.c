@@ -32,6 +32,7 @@ void collect_sources(struct agent *agent, bool is_last)
 	discovery_prepare(agent->discovery);
 	sources_collect(&agent->sources);
 	tagging_collect(agent->tagging, is_last);
+	profiling_collect(&agent->profiling);
 	sinks_report(&agent->sinks);
 	status_export(&agent->status, agent->tally);
 	tally_set(agent->tally, NULL, &metric_build, VALUES(CGMETER_VERSION), 1);
@@ -51,11 +52,17 @@ static void free_ended_units(struct agent *agent)
 	}
 }
 
+static void submit_profile(struct profile *profile, void *context)
+{
+	sinks_submit_profile(context, profile);
+}
+
 void collect_batch(struct agent *agent, bool is_last)
 {
 	_cleanup_(batch_unrefp) struct batch *batch = NULL;
 
 	collect_sources(agent, is_last);
+	profiling_deliver(&agent->profiling, is_last, submit_profile, &agent->sinks);
 	tally_add(agent->tally, NULL, &metric_collections, NULL, 1);
 	batch = tally_batch(agent->tally, clock_wall_ms());
 	if (!batch)
@@ -71,6 +78,11 @@ struct batch *agent_snapshot(struct agent *agent)
 {
 	collect_sources(agent, false);
 	return tally_snapshot(agent->tally, clock_wall_ms());
+}
+
+void agent_settle_names(struct agent *agent)
+{
+	collect_sources(agent, true);
 }
 
 static void on_interval(void *context)

@@ -35,6 +35,7 @@ static int apply(struct agent *agent, struct config *config, struct error *error
 	tagging_reconfigure(agent->tagging, config);
 	discovery_reconfigure(agent->discovery, config);
 	sources_reconfigure(&agent->sources, config);
+	profiling_configure(&agent->profiling, config);
 	collect_configure(agent, old);
 	warn_of_fixed_keys(agent);
 	return sinks_reconfigure(&agent->sinks, config, error);

@@ -57,6 +57,14 @@ void sinks_submit(struct sinks *sinks, struct batch *batch)
 			sinks->items[i].ops->submit(sinks->items[i].state, batch);
 }
 
+void sinks_submit_profile(struct sinks *sinks, struct profile *profile)
+{
+	for (size_t i = 0; i < sinks->count; i++)
+		if (sinks->items[i].running && !sinks->items[i].env.check_only &&
+		    sinks->items[i].ops->submit_profile)
+			sinks->items[i].ops->submit_profile(sinks->items[i].state, profile);
+}
+
 void sinks_snapshot(struct sinks *sinks, struct batch *snapshot)
 {
 	for (size_t i = 0; i < sinks->count; i++)

@@ -23,6 +23,7 @@ int sinks_start(struct sinks *sinks, const struct sink_env *env, struct status *
 void sinks_stop(struct sinks *sinks);
 void sinks_report(struct sinks *sinks);
 void sinks_submit(struct sinks *sinks, struct batch *batch);
+void sinks_submit_profile(struct sinks *sinks, struct profile *profile);
 void sinks_snapshot(struct sinks *sinks, struct batch *snapshot);
 /* Returns the last error; a sink that had one goes on as it was. */
 int sinks_reconfigure(struct sinks *sinks, const struct config *config, struct error *error);

@@ -41,7 +41,7 @@ static int expand_snappy(const struct request *request, struct buf *out)
 	return 0;
 }
 
-static int compress_gzip(const struct buf *plain, struct buf *out)
+int compress_gzip(const struct buf *plain, struct buf *out)
 {
 	z_stream stream = { .next_in = (const Bytef *)plain->data, .avail_in = plain->size };
 	bool ok;

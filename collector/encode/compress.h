@@ -5,3 +5,5 @@
 
 int body_compress(enum request_encoding encoding, const struct buf *plain, struct buf *out);
 int body_expand(const struct request *request, struct buf *out);
+/* Appends to `out`. */
+int compress_gzip(const struct buf *plain, struct buf *out);

@@ -33,4 +33,5 @@ void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 			 enum encode_pass pass);
 int remote_write_split(const struct buf *plain, struct halves *halves);
 void otlp_encode(struct encoder *encoder, const struct encode_job *job, enum encode_pass pass);
+int pyroscope_split(const struct buf *plain, struct halves *halves);
 int otlp_split(const struct buf *plain, struct halves *halves);

@@ -91,7 +91,9 @@ int request_split(const struct request *request, const struct request_output *ou
 	_cleanup_(halves_done) struct halves halves = {};
 	int err = body_expand(request, &plain);
 
-	if (err == 0)
+	if (err == 0 && request->encoding == ENCODING_PYROSCOPE)
+		err = pyroscope_split(&plain, &halves);
+	else if (err == 0)
 		err = request->encoding == ENCODING_REMOTE_WRITE
 			      ? remote_write_split(&plain, &halves)
 			      : otlp_split(&plain, &halves);
@@ -106,16 +108,20 @@ int request_split(const struct request *request, const struct request_output *ou
 
 const char *const *request_headers(enum request_encoding encoding)
 {
-#define COMMON "Content-Type: application/x-protobuf", "User-Agent: cgmeter/" CGMETER_VERSION
+#define AGENT "User-Agent: cgmeter/" CGMETER_VERSION
+#define COMMON "Content-Type: application/x-protobuf", AGENT
 	/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 	static const char *const headers[][5] = {
 		[ENCODING_REMOTE_WRITE] = { COMMON, "Content-Encoding: snappy",
 					    "X-Prometheus-Remote-Write-Version: 0.1.0" },
 		[ENCODING_OTLP_GZIP] = { COMMON, "Content-Encoding: gzip" },
 		[ENCODING_OTLP_PLAIN] = { COMMON, "Content-Encoding:" },
+		[ENCODING_PYROSCOPE] = { "Content-Type: application/proto", AGENT,
+					 "Connect-Protocol-Version: 1" },
 	};
 	/* NOLINTEND(bugprone-suspicious-missing-comma) */
 #undef COMMON
+#undef AGENT
 
 	return encoding < ARRAY_SIZE(headers) && headers[encoding][0] ? headers[encoding] : NULL;
 }

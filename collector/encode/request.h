@@ -19,7 +19,13 @@ enum request_encoding {
 	ENCODING_REMOTE_WRITE = 1,
 	ENCODING_OTLP_GZIP = 2,
 	ENCODING_OTLP_PLAIN = 3,
+	ENCODING_PYROSCOPE = 4,
 };
+
+static inline bool encoding_is_otlp(enum request_encoding encoding)
+{
+	return encoding == ENCODING_OTLP_GZIP || encoding == ENCODING_OTLP_PLAIN;
+}
 
 struct request {
 	enum request_encoding encoding;

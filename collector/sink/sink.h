@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "config/config.h"
+#include "model/profile.h"
 #include "model/status.h"
 
 /* Valid from start() until stop(), and for the collecting thread only, but for snapshot_fd. */
@@ -16,7 +17,7 @@ struct sink_env {
 			  */
 };
 
-/* All run on the collecting thread, with signals blocked. Only stop() may wait. The last three are
+/* All run on the collecting thread, with signals blocked. Only stop() may wait. The last four are
  * optional. */
 struct sink_ops {
 	const char *name;
@@ -30,6 +31,8 @@ struct sink_ops {
 	/* Before each batch is made: put the sink's own figures in the tally and its problems in
 	 * the status. */
 	void (*report)(void *sink);
+	/* Take a reference to keep the profile. */
+	void (*submit_profile)(void *sink, struct profile *profile);
 	/* The snapshot that was asked for. */
 	void (*snapshot)(void *sink, struct batch *snapshot);
 	/* env->config is new; old is freed afterwards. On failure the sink goes on as it was. */

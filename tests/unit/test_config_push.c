@@ -96,7 +96,7 @@ CONFIG_TEST(mistakes)
 		{ "push: [{protocol: otlp}, {protocol: otlp}]",
 		  "only one entry can do without a url" },
 		{ ENTRY "protocol: pyroscope",
-		  "c.yaml:3: push[0].protocol: expected remote-write or otlp" },
+		  "c.yaml:3: push[0].protocol: expected remote-write, otlp or pyroscope" },
 		{ ENTRY "protocol: oltp", "did you mean \"otlp\"?" },
 		{ ENTRY "timeout: 0", "push[0].timeout: expected a duration" },
 		{ ENTRY "headers: {content-type: a}", "the protocol sets Content-Type" },

@@ -44,7 +44,7 @@ static const char *quote_response(const struct sender *sender, const struct http
 {
 	struct otlp_reply reply = {};
 
-	if (sender->settings->encoding != ENCODING_REMOTE_WRITE)
+	if (encoding_is_otlp(sender->settings->encoding))
 		otlp_read_failure(response->body, response->body_size, &reply);
 	return quote(sender, reply.message[0] ? reply.message : response->body, out);
 }
@@ -144,6 +144,9 @@ static const char *hint(const struct sender *sender, int status)
 {
 	if (status != 404 && status != 405)
 		return "";
+	if (sender->settings->encoding == ENCODING_PYROSCOPE)
+		return "; check the URL, which is Pyroscope's address, such as "
+		       "http://pyroscope:4040";
 	return sender->settings->encoding == ENCODING_REMOTE_WRITE
 		       ? "; check the URL's path: Prometheus takes /api/v1/write when it runs with "
 			 "--web.enable-remote-write-receiver"

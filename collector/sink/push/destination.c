@@ -11,18 +11,22 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "encode/pyroscope.h"
 #include "sink/push/complaint.h"
 #include "sink/push/sender.h"
 #include "sink/push/timeline.h"
 
 /* Batches wait here only while the disk stalls. */
 #define INBOX_SIZE 16
+#define PROFILE_INBOX_SIZE 4
 #define FLUSH_TRIES 3
 #define FLUSH_PAUSE_NS (100 * NS_PER_MS)
 
 struct mail {
 	struct batch *batches[INBOX_SIZE];
 	size_t batch_count;
+	struct profile *profiles[PROFILE_INBOX_SIZE];
+	size_t profile_count;
 	uint64_t overflow; /* samples */
 	struct push_settings *settings;
 	uint64_t deadline_ns; /* 0: go on */
@@ -32,6 +36,7 @@ struct destination {
 	/* The collecting thread's. */
 	char *name;
 	char *label;
+	bool takes_profiles; /* and no batches */
 	pthread_t thread;
 	bool started;
 	struct push_figures counted;
@@ -102,10 +107,28 @@ static void choose_time(struct destination *destination, struct encode_job *job)
 	destination->holds_time = job->time_ms > clock_ms;
 }
 
+static void prepare_to_store(struct destination *destination, uint64_t made_ns)
+{
+	struct sender *sender = &destination->sender;
+
+	spool_recover(destination->spool);
+	/* A backlog goes out without a pause, and so does a new user's first batch. */
+	if (destination->has_had_batch && !spool_first(destination->spool))
+		sender->due_ns = MAX(sender->due_ns, made_ns + destination->settings->spread_ns);
+	destination->has_had_batch = true;
+}
+
+static void take_profile(struct destination *destination, const struct profile *profile)
+{
+	prepare_to_store(destination, clock_monotonic_ns());
+	destination->time_ms = (int64_t)((profile->start_ns + profile->duration_ns) / NS_PER_MS);
+	destination->figures.lost[LOSS_OVERLOAD] +=
+		pyroscope_encode(profile, &(struct request_output){ store, destination });
+}
+
 static void take_batch(struct destination *destination, const struct batch *batch)
 {
 	const struct push_settings *settings = destination->settings;
-	struct sender *sender = &destination->sender;
 	struct encode_job job = {
 		.batch = batch,
 		.encoding = settings->encoding,
@@ -113,11 +136,7 @@ static void take_batch(struct destination *destination, const struct batch *batc
 		.output = { store, destination },
 	};
 
-	spool_recover(destination->spool);
-	/* A backlog goes out without a pause, and so does a new user's first batch. */
-	if (destination->has_had_batch && !spool_first(destination->spool))
-		sender->due_ns = MAX(sender->due_ns, batch->monotonic_ns + settings->spread_ns);
-	destination->has_had_batch = true;
+	prepare_to_store(destination, batch->monotonic_ns);
 	choose_time(destination, &job);
 	destination->figures.lost[LOSS_OVERLOAD] += encode_requests(&destination->encoder, &job);
 }
@@ -172,6 +191,10 @@ static uint64_t take_mail(struct destination *destination)
 	for (size_t i = 0; i < mail.batch_count; i++) {
 		take_batch(destination, mail.batches[i]);
 		batch_unref(mail.batches[i]);
+	}
+	for (size_t i = 0; i < mail.profile_count; i++) {
+		take_profile(destination, mail.profiles[i]);
+		profile_unref(mail.profiles[i]);
 	}
 	return mail.deadline_ns;
 }
@@ -241,6 +264,7 @@ struct destination *destination_new(struct push_settings *settings)
 	}
 	pthread_mutex_init(&destination->mutex, NULL);
 	destination->settings = settings;
+	destination->takes_profiles = settings->encoding == ENCODING_PYROSCOPE;
 	destination->name = strdup(settings->name);
 	destination->label = strdup(settings->label);
 	destination->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -291,6 +315,8 @@ void destination_submit(struct destination *destination, struct batch *batch)
 {
 	struct mail *mail = &destination->mail;
 
+	if (destination->takes_profiles)
+		return;
 	pthread_mutex_lock(&destination->mutex);
 	if (mail->batch_count == INBOX_SIZE) {
 		mail->overflow += mail->batches[0]->sample_count;
@@ -298,6 +324,20 @@ void destination_submit(struct destination *destination, struct batch *batch)
 		memmove(mail->batches, mail->batches + 1, --mail->batch_count * sizeof(batch));
 	}
 	mail->batches[mail->batch_count++] = batch_ref(batch);
+	post(destination);
+}
+
+void destination_submit_profile(struct destination *destination, struct profile *profile)
+{
+	struct mail *mail = &destination->mail;
+
+	if (!destination->takes_profiles || profile_count(profile, stacks) == 0)
+		return;
+	pthread_mutex_lock(&destination->mutex);
+	if (mail->profile_count < PROFILE_INBOX_SIZE)
+		mail->profiles[mail->profile_count++] = profile_ref(profile);
+	else
+		mail->overflow += profile_count(profile, owners);
 	post(destination);
 }
 
@@ -326,6 +366,8 @@ void destination_free(struct destination *destination)
 		pthread_join(destination->thread, NULL);
 	for (size_t i = 0; i < destination->mail.batch_count; i++)
 		batch_unref(destination->mail.batches[i]);
+	for (size_t i = 0; i < destination->mail.profile_count; i++)
+		profile_unref(destination->mail.profiles[i]);
 	push_settings_free(destination->mail.settings);
 	push_settings_free(destination->settings);
 	sender_done(&destination->sender);

@@ -1,6 +1,7 @@
 /* One backend, with its own thread and spool. These functions are for the collecting thread. */
 #pragma once
 
+#include "model/profile.h"
 #include "sink/push/figures.h"
 #include "sink/push/settings.h"
 
@@ -17,8 +18,9 @@ bool destination_has_ended(struct destination *destination);
 /* Waits for the thread, if it was started; it must have been stopped. */
 void destination_free(struct destination *destination);
 
-/* Neither of these waits for I/O. The settings must have the destination's name. */
+/* None of these waits for I/O. The settings must have the destination's name. */
 void destination_submit(struct destination *destination, struct batch *batch);
+void destination_submit_profile(struct destination *destination, struct profile *profile);
 void destination_update(struct destination *destination, struct push_settings *settings);
 
 const char *destination_name(const struct destination *destination);

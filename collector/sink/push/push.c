@@ -71,15 +71,20 @@ static void note_spool_dir(struct push *push, const char *path)
 	push->made_dirs = made;
 }
 
+static const char *protocol_name(enum request_encoding encoding)
+{
+	if (encoding == ENCODING_PYROSCOPE)
+		return "profiles";
+	return encoding == ENCODING_REMOTE_WRITE ? "Remote-Write" : "OTLP";
+}
+
 static void summarize(const struct sink_env *env, const struct push_settings_list *list)
 {
 	_cleanup_(buf_done) struct buf text = {};
 
 	for (size_t i = 0; i < list->count; i++)
 		buf_printf(&text, "%s%s to %s", i ? ", " : "",
-			   list->items[i]->encoding == ENCODING_REMOTE_WRITE ? "Remote-Write"
-									     : "OTLP",
-			   list->items[i]->label);
+			   protocol_name(list->items[i]->encoding), list->items[i]->label);
 	component_set(env->component, COMPONENT_ACTIVE, "%s; unsent data waits in %s",
 		      text.data ?: "nowhere", env->config->spool.dir ?: "memory");
 }
@@ -217,6 +222,16 @@ static void push_submit(void *sink, struct batch *batch)
 			destination_submit(slot->destination, batch);
 }
 
+static void push_submit_profile(void *sink, struct profile *profile)
+{
+	struct push *push = sink;
+	struct slot *slot;
+
+	TAILQ_FOREACH(slot, &push->slots, link)
+		if (!slot->leaving)
+			destination_submit_profile(slot->destination, profile);
+}
+
 /* Those that leave go first, so that a successor with the same label has the last word. */
 static void push_report(void *sink)
 {
@@ -254,6 +269,7 @@ const struct sink_ops push_sink = {
 	.enabled = push_enabled,
 	.start = push_start,
 	.submit = push_submit,
+	.submit_profile = push_submit_profile,
 	.stop = push_stop,
 	.report = push_report,
 	.reconfigure = push_reconfigure,

@@ -131,7 +131,7 @@ static void deliver(struct sender *sender, const struct http_response *response)
 	struct otlp_reply reply = {};
 	uint64_t rejected;
 
-	if (request->encoding != ENCODING_REMOTE_WRITE)
+	if (encoding_is_otlp(request->encoding))
 		otlp_read_success(response->body, response->body_size, &reply);
 	rejected = MIN(reply.rejected, request->samples);
 	if (rejected > 0 || reply.message[0])

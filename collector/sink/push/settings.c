@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "encode/pyroscope.h"
 #include "io/url.h"
 #include "sink/push/otel_env.h"
 
@@ -19,6 +20,7 @@
 static const char *const protocol_names[] = {
 	[PROTOCOL_REMOTE_WRITE] = "remote-write",
 	[PROTOCOL_OTLP] = "otlp",
+	[PROTOCOL_PYROSCOPE] = "pyroscope",
 };
 
 void push_settings_free(struct push_settings *settings)
@@ -197,14 +199,36 @@ static int set_client(struct push_settings *settings, const struct push_config *
 	return settings->transport.failed ? error_no_memory(error) : 0;
 }
 
+/* Pyroscope's clients take the server's address, and add the path themselves. */
+static char *pyroscope_url(const char *given)
+{
+	int end = (int)strcspn(given, "?#"), length = end - (given[end - 1] == '/');
+	int path_length = (int)strlen(PYROSCOPE_PATH);
+	char *url;
+
+	if (length > path_length && text_after(given + length - path_length, PYROSCOPE_PATH))
+		length -= path_length;
+	return asprintf(&url, "%.*s" PYROSCOPE_PATH "%s", length, given, given + end) < 0 ? NULL
+											  : url;
+}
+
 static int load_one(struct push_settings_list *list, const struct config *config,
 		    const struct push_config *push, struct error *error)
 {
 	struct push_settings *settings = list->items[list->count - 1];
 	_cleanup_(otel_entry_done) struct otel_entry otel = {};
+	_cleanup_free_ char *url = NULL;
+	struct push_config completed = *push;
 	int err = 0;
 
 	settings->encoding = ENCODING_REMOTE_WRITE;
+	if (push->protocol == PROTOCOL_PYROSCOPE) {
+		completed.url = url = pyroscope_url(push->url);
+		if (!url)
+			return error_no_memory(error);
+		push = &completed;
+		settings->encoding = ENCODING_PYROSCOPE;
+	}
 	if (push->protocol == PROTOCOL_OTLP) {
 		err = otel_entry_load(&otel, push, error);
 		push = &otel.push;

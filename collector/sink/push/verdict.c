@@ -53,7 +53,7 @@ enum verdict verdict_of(const struct http_response *response, const struct attem
 		return VERDICT_SPLIT;
 	if (status == 429 || (status >= 502 && status <= 504) || status < 200)
 		return VERDICT_RETRY;
-	if (status >= 500 && attempt->encoding == ENCODING_REMOTE_WRITE)
+	if (status >= 500 && !encoding_is_otlp(attempt->encoding))
 		return status == 500 ? verdict_of_internal_error(response, attempt) : VERDICT_RETRY;
 	return says_too_old(response) ? VERDICT_TOO_OLD : VERDICT_REFUSED;
 }

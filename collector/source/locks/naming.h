@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/symbols.h"
 #include "bpf/locks.h"
-#include "source/locks/symbols.h"
 
 #define LOCK_STACK_SIZE 1024
 

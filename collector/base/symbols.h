@@ -24,6 +24,10 @@ struct symbols {
 
 /* Blocks for a tenth of a second. -EPERM if the addresses are hidden from this process. */
 int symbols_load(const char *proc, struct symbols **ret);
+/* The same, and calls back with each BPF program: those come and go, so the table has none. */
+typedef void symbols_program_found(uint64_t address, const char *name, void *context);
+int symbols_load_with_bpf(const char *proc, symbols_program_found *found, void *context,
+			  struct symbols **ret);
 void symbols_free(struct symbols *symbols);
 DEFINE_CLEANUP(struct symbols *, symbols_free)
 /* The function that a place is in, without the compiler's suffixes, or NULL. */

@@ -1,4 +1,4 @@
-#include "source/locks/symbols.h"
+#include "base/symbols.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -110,7 +110,8 @@ static bool ends_in_boundary(const struct symbols *symbols)
 }
 
 /* A line is "ADDRESS TYPE NAME", and for a module's symbol also "\t[MODULE]". */
-static int add_line(struct symbols *symbols, char *line)
+static int add_line(struct symbols *symbols, char *line, symbols_program_found *found,
+		    void *context)
 {
 	/* Padding before functions, and the assembler's labels. */
 	static const char *const noise[] = { "__pfx_", "__cfi_", "$", ".", NULL };
@@ -125,10 +126,12 @@ static int add_line(struct symbols *symbols, char *line)
 	name = rest + 3;
 	rest = name + strcspn(name, "\t\n");
 	in_module = *rest == '\t';
-	/* BPF programs come and go without notice. */
-	if (in_module && text_after(rest, "\t[bpf]"))
-		return 0;
 	*rest = '\0';
+	if (in_module && text_after(rest + 1, "[bpf]")) {
+		if (found)
+			found(address, name, context);
+		return 0;
+	}
 	if (!symbols->anchor && type == 't' && address == 0)
 		return -EPERM;
 	/* One less than the first function, as the offset 0 stands for no place. */
@@ -170,6 +173,12 @@ static void shrink(struct buf *buf)
 
 int symbols_load(const char *proc, struct symbols **ret)
 {
+	return symbols_load_with_bpf(proc, NULL, NULL, ret);
+}
+
+int symbols_load_with_bpf(const char *proc, symbols_program_found *found, void *context,
+			  struct symbols **ret)
+{
 	_cleanup_(symbols_freep) struct symbols *symbols = calloc(1, sizeof(*symbols));
 	_cleanup_(fclosep) FILE *file = NULL;
 	char path[PATH_MAX], line[1024];
@@ -181,7 +190,7 @@ int symbols_load(const char *proc, struct symbols **ret)
 	if (!file)
 		return -errno;
 	while (fgets(line, sizeof(line), file)) {
-		int err = add_line(symbols, line);
+		int err = add_line(symbols, line, found, context);
 
 		if (err < 0)
 			return err;

@@ -1,0 +1,272 @@
+/* Samples call stacks for a while, and writes them for pprof or as a flame graph. */
+#include "cli/command.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/output_file.h"
+#include "cli/profile_options.h"
+#include "cli/view.h"
+#include "cli/waiter.h"
+#include "core/agent.h"
+#include "core/profiling.h"
+#include "encode/flame.h"
+#include "encode/pprof.h"
+
+#define BEGINNING_POLL_MS 5
+#define PROGRESS_EVERY_MS 200
+#define FINISH_PATIENCE_NS (60 * NS_PER_SECOND)
+
+struct session {
+	const struct invocation *invocation;
+	struct profile_options options;
+	struct waiter waiter;
+	struct pool *pool;
+	struct agent *agent;
+	struct profiling *profiling;
+	struct batch *units;
+	struct unit_views chosen; /* among those */
+	struct buf ignored;	  /* cgroup ids */
+	struct profile *profile;
+};
+
+static void session_done(struct session *session)
+{
+	profile_unref(session->profile);
+	buf_done(&session->ignored);
+	views_done(&session->chosen);
+	if (session->units)
+		batch_unref(session->units);
+	agent_free(session->agent);
+	waiter_done(&session->waiter);
+	if (session->pool)
+		pool_free(session->pool);
+}
+
+/* On failure, the earlier choice stays. */
+static int choose_units(struct session *session, struct error *error)
+{
+	struct profiling *profiling = session->profiling;
+	_cleanup_(batch_unrefp) struct batch *units = NULL;
+	_cleanup_(views_done) struct unit_views chosen = {};
+	int err;
+
+	roster_update(&profiling->roster, profiling->units, UINT64_MAX);
+	units = roster_batch(&profiling->roster, session->pool);
+	err = units ? views_find(units, session->invocation->argument, &chosen, error)
+		    : error_no_memory(error);
+	if (err < 0)
+		return err;
+	units = TAKE(session->units, units);
+	chosen = TAKE(session->chosen, chosen);
+	return 0;
+}
+
+static const struct unit_view *find_chosen(const struct session *session,
+					   const struct labels *labels)
+{
+	for (size_t i = 0; i < session->chosen.count; i++)
+		if (labels_equal(session->chosen.items[i].labels, labels))
+			return &session->chosen.items[i];
+	return NULL;
+}
+
+static void ignore_unless_chosen(uint64_t cgroup_id, const struct labels *labels, void *context)
+{
+	struct session *session = context;
+
+	if (!find_chosen(session, labels))
+		buf_add(&session->ignored, &cgroup_id, sizeof(cgroup_id));
+}
+
+static void await_beginning(struct session *session)
+{
+	struct profiler_report report = {};
+
+	while (!report.has_begun && !session->waiter.stopping &&
+	       loop_step(session->waiter.loop, BEGINNING_POLL_MS) >= 0)
+		profiler_report(session->profiling->profiler, &report);
+}
+
+static int start(struct session *session, struct error *error)
+{
+	const struct invocation *invocation = session->invocation;
+	struct profiler_options *options = &session->options.profiler;
+	int err = waiter_init(&session->waiter, error);
+
+	if (err == 0 && !(session->pool = pool_new()))
+		return error_no_memory(error);
+	err = err
+		      ?: agent_new(AGENT_NAME, invocation->config, &invocation->flags,
+				   session->waiter.loop, &session->agent, error);
+	if (err < 0)
+		return err;
+	status_announce(agent_status(session->agent), true);
+	session->profiling = agent_profiling(session->agent);
+	err = choose_units(session, error);
+	if (err < 0)
+		return err;
+	roster_list(&session->profiling->roster, ignore_unless_chosen, session);
+	options->ignored = (const uint64_t *)session->ignored.data;
+	options->ignored_count = session->ignored.size / sizeof(uint64_t);
+	err = profiling_start(session->profiling, invocation->config, options, error);
+	if (err == 0)
+		await_beginning(session);
+	return err;
+}
+
+static void show_progress(const struct session *session, uint64_t elapsed_ns)
+{
+	struct profiler_report report;
+
+	profiler_report(session->profiling->profiler, &report);
+	/* The cursor goes back to the start, so that a log line overwrites this one. */
+	fprintf(stderr, "\033[K%.1f of %g s, %" PRIu64 " samples; Ctrl-C ends early\r",
+		(double)elapsed_ns / 1e9, (double)session->options.duration_ns / 1e9,
+		report.figures[PROFILER_SAMPLES]);
+}
+
+/* Returns how long it did. */
+static uint64_t sample(struct session *session)
+{
+	uint64_t start_ns = clock_monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
+	uint64_t duration_ns = session->options.duration_ns;
+	const struct waiter *waiter = &session->waiter;
+	bool has_terminal = isatty(STDERR_FILENO);
+
+	log_info("sampling %s at %u Hz for %g s", profiler_event(session->profiling->profiler),
+		 session->options.profiler.sampling.frequency, (double)duration_ns / 1e9);
+	while (elapsed_ns < duration_ns && !waiter->stopping && !waiter->hung_up) {
+		if (has_terminal && elapsed_ns >= shown_ns) {
+			show_progress(session, elapsed_ns);
+			shown_ns = elapsed_ns + PROGRESS_EVERY_MS * NS_PER_MS;
+		}
+		if (loop_step(waiter->loop, (int)MIN(howmany(duration_ns - elapsed_ns, NS_PER_MS),
+						     PROGRESS_EVERY_MS)) < 0)
+			break;
+		elapsed_ns = clock_monotonic_ns() - start_ns;
+	}
+	fputs(has_terminal ? "\033[K" : "", stderr);
+	return elapsed_ns;
+}
+
+/* Names the chosen units' stacks, and leaves the others out. */
+static int finish(struct session *session, uint64_t duration_ns, struct error *error)
+{
+	struct profiling *profiling = session->profiling;
+	struct profile *profile;
+
+	profiler_finish(profiling->profiler, FINISH_PATIENCE_NS);
+	profile = session->profile = profiler_take(profiling->profiler);
+	if (!profile)
+		return error_no_memory(error);
+	profile->duration_ns = duration_ns;
+	agent_settle_names(session->agent);
+	/* Units may have come that go by the name too. If that makes it ambiguous, they stay out.
+	 */
+	if (choose_units(session, error) == -ENOMEM)
+		return -ENOMEM;
+	roster_label(&profiling->roster, profiling->units, profile);
+	for (size_t i = 0; i < profile_count(profile, owners); i++) {
+		struct profile_owner *owner = &profile_owners(profile)[i];
+		const struct unit_view *view = find_chosen(session, owner->labels);
+		char name[VIEW_NAME_SIZE];
+
+		if (view)
+			owner->name = profile_intern(profile, view_name(view, name));
+		else
+			labels_unref(TAKE_PTR(owner->labels));
+	}
+	return 0;
+}
+
+static void report_losses(const struct profiler_report *report)
+{
+	static const char *const texts[PROFILER_FIGURES] = {
+		[PROFILER_LOST] = "records lost in full rings; lower --frequency or --stack-size",
+		[PROFILER_THROTTLED] = "times throttled by the kernel; lower --frequency",
+		[PROFILER_QUEUE_FULL] =
+			"records lost in a full queue; lower --frequency or --stack-size",
+		[PROFILER_LATE] = "records handled out of order",
+		[PROFILER_STACKS_FULL] = "samples kept without their stacks, for lack of memory",
+		[PROFILER_BAD_FILES] = "files left without symbols, as they crashed the parser",
+	};
+
+	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++)
+		if (texts[figure] && report->figures[figure] > 0)
+			log_warning("%" PRIu64 " %s", report->figures[figure], texts[figure]);
+}
+
+static int encode(const struct session *session, struct buf *out)
+{
+	const struct invocation *invocation = session->invocation;
+	const struct profile *profile = session->profile;
+	char title[512], printable[sizeof(title)];
+
+	if (session->options.format == PROFILE_PPROF)
+		return pprof_encode(profile, out);
+	if (session->options.format == PROFILE_FOLDED)
+		return folded_encode(profile, out);
+	snprintf(title, sizeof(title), "%.200s%s%.100s: %s at %u Hz for %.1f s",
+		 invocation->argument ?: "", invocation->argument ? " on " : "",
+		 invocation->config->node, profiler_event(session->profiling->profiler),
+		 profile->frequency, (double)profile->duration_ns / 1e9);
+	return flame_graph_encode(profile, text_printable(printable, sizeof(printable), title),
+				  out);
+}
+
+static int run_session(struct session *session, struct error *error)
+{
+	_cleanup_(output_file_done) struct output_file output = {};
+	_cleanup_(buf_done) struct buf bytes = {};
+	const char *path = session->options.output;
+	int err = output_file_open(&output, path, error);
+	uint64_t samples;
+
+	err = err ?: start(session, error);
+	err = err ?: finish(session, sample(session), error);
+	if (err < 0)
+		return err;
+	report_losses(&session->profiling->report);
+	if (encode(session, &bytes) < 0)
+		return error_no_memory(error);
+	err = output_file_write(&output, &bytes, error);
+	samples = profile_samples(session->profile);
+	if (err == 0 && samples == 0)
+		log_warning("no samples: %s did not run, or the event did not happen",
+			    session->invocation->argument ?: "the node's tasks");
+	else if (err == 0)
+		log_info("%" PRIu64 " samples%s%s", samples, path ? " written to " : "",
+			 path ?: "");
+	return err;
+}
+
+static int profile(const struct invocation *invocation)
+{
+	_cleanup_(session_done) struct session session = { invocation };
+	struct error error;
+	int err = profile_options_read(invocation, &session.options);
+
+	if (err < 0)
+		return err == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	err = run_session(&session, &error);
+	return err == -EPIPE ? EXIT_FAILURE : command_status(err, &error);
+}
+
+const struct command profile_command = {
+	.name = "profile",
+	.argument = "[UNIT]",
+	.summary = "Sample call stacks, for pprof or a flame graph",
+	.options = {
+		{ "duration", "TIME", "how long to sample (10s)" },
+		{ "frequency", "HZ", "samples a second on each CPU (99)" },
+		{ "event", "EVENT", "what to sample (cycles, else cpu-clock)" },
+		{ "stack-size", "SIZE", "how much stack to copy for unwinding, up to 56KiB (16KiB)" },
+		{ "format", "FORMAT", "pprof, folded or svg (by the file's ending, else pprof)" },
+		{ "output", "FILE", "where to write it (stdout)" },
+	},
+	.run = profile,
+};

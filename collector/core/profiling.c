@@ -1,0 +1,173 @@
+#include "core/profiling.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+#define CONTINUOUS_MEMORY (48 * 1024 * 1024UL)
+#define CONTINUOUS_STACK_SIZE (16 * 1024)
+/* A new unit waits three seconds for its names at most. */
+#define NAMES_PATIENCE_NS (4 * NS_PER_SECOND)
+#define WIND_DOWN_PATIENCE_NS (2 * NS_PER_SECOND)
+/* Longer than a sample can take to arrive, when it waits behind files that hang the parser. */
+#define NAMES_KEPT_NS (60 * NS_PER_SECOND)
+
+static DEFINE_METRIC(metric_samples) = {
+	.name = "cgmeter_agent_profile_samples_total",
+	.help = "Call stacks that continuous profiling has sampled.",
+	.unit = "{sample}",
+};
+
+static const char *const loss_reasons[PROFILER_FIGURES] = {
+	[PROFILER_LOST] = "ring_full",		[PROFILER_THROTTLED] = "throttled",
+	[PROFILER_QUEUE_FULL] = "queue_full",	[PROFILER_LATE] = "out_of_order",
+	[PROFILER_STACKS_FULL] = "stacks_full", [PROFILER_BAD_FILES] = "bad_file",
+};
+
+int profiling_start(struct profiling *profiling, const struct config *config,
+		    struct profiler_options *options, struct error *error)
+{
+	const struct hierarchy *hierarchies = profiling->cgroupfs->hierarchies;
+	const struct hierarchy *perf = &hierarchies[HIERARCHY_PERF_EVENT];
+
+	if (!perf->path)
+		return error_set(error, -ENOENT,
+				 "samples cannot be told apart by container: no cgroup hierarchy "
+				 "with the perf_event controller is mounted");
+	options->proc = config->paths.proc;
+	options->sys = config->paths.sys;
+	if (strcmp(perf->path, hierarchies[HIERARCHY_UNITS].path) != 0) {
+		options->cgroup_mount = perf->path;
+		options->ignored_count = 0; /* those ids are another hierarchy's */
+	}
+	profiling->report = (struct profiler_report){};
+	return profiler_start(options, &profiling->profiler, error);
+}
+
+static bool has_destination(const struct config *config)
+{
+	for (size_t i = 0; i < config->push.count; i++)
+		if (config->push.items[i].protocol == PROTOCOL_PYROSCOPE)
+			return true;
+	return false;
+}
+
+void profiling_configure(struct profiling *profiling, const struct config *config)
+{
+	struct profiler_options options = {
+		.sampling = { .frequency = config->profile.frequency,
+			      .stack_size = CONTINUOUS_STACK_SIZE },
+		.memory = CONTINUOUS_MEMORY,
+	};
+	bool is_wanted = config->profile.enabled && has_destination(config);
+	struct error error;
+
+	/* A profile that was held back is named up to two intervals after its first sample. */
+	profiling->names_kept_ns = NAMES_KEPT_NS + 2 * config->interval_ns;
+	if (is_wanted && profiling->frequency == config->profile.frequency)
+		return;
+	profiling_done(profiling);
+	component_resolve(profiling->component, NULL);
+	if (!is_wanted) {
+		component_set(profiling->component, COMPONENT_DISABLED, "%s",
+			      config->profile.enabled
+				      ? "no entry of push has the protocol pyroscope"
+				      : "switched off in the configuration");
+		return;
+	}
+	/* Not cycles: Pyroscope wants time, and the PMU's counters are in demand for the metrics.
+	 */
+	sampling_use_clock(&options.sampling);
+	if (profiling_start(profiling, config, &options, &error) < 0) {
+		component_set(profiling->component, COMPONENT_UNAVAILABLE, "%s", error.text);
+		return;
+	}
+	profiling->frequency = config->profile.frequency;
+	component_set(profiling->component, COMPONENT_ACTIVE, "call stacks at %u Hz on each CPU",
+		      profiling->frequency);
+}
+
+static void set_problem(struct component *component, bool is_there, const char *subject,
+			const char *reason, const char *text)
+{
+	if (is_there)
+		component_raise(component, subject, reason, "%s", text);
+	else
+		component_resolve(component, subject);
+}
+
+static void show_problems(struct component *component, const struct profiler_report *report)
+{
+	struct error parser;
+
+	error_format(&parser, "no names and no unwinding, as the parser cannot start: %s%s",
+		     strerror(-report->parser_err),
+		     report->parser_err == -EPERM
+			     ? "; to become the user nobody it needs CAP_SETUID and CAP_SETGID"
+			     : "");
+	set_problem(component, report->parser_err < 0, "symbols", "no_parser", parser.text);
+	set_problem(component, report->lacks_kernel_symbols, "kernel", "no_kallsyms",
+		    "its functions have no names; grant CAP_SYSLOG, with kernel.kptr_restrict "
+		    "below 2");
+	set_problem(component, report->lacks_files, "binaries", "no_access",
+		    "those of other users cannot be read; grant CAP_SYS_PTRACE and "
+		    "CAP_DAC_READ_SEARCH");
+	set_problem(component, report->lacks_processes, "processes", "no_host_pid",
+		    "those outside our PID namespace show only their kernel frames; in a pod, set "
+		    "hostPID");
+}
+
+void profiling_collect(struct profiling *profiling)
+{
+	struct profiler_report before = profiling->report;
+
+	if (!profiling->profiler)
+		return;
+	/* A command names all its samples at the end. */
+	roster_update(&profiling->roster, profiling->units,
+		      profiling->frequency ? profiling->names_kept_ns : UINT64_MAX);
+	profiler_report(profiling->profiler, &profiling->report);
+	show_problems(profiling->component, &profiling->report);
+	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++) {
+		uint64_t count = profiling->report.figures[figure] - before.figures[figure];
+
+		if (loss_reasons[figure])
+			tally_lost(profiling->tally, "profile", loss_reasons[figure], count);
+		else
+			tally_add(profiling->tally, NULL, &metric_samples, NULL, (double)count);
+	}
+}
+
+void profiling_wind_down(struct profiling *profiling)
+{
+	if (profiling->frequency)
+		profiler_finish(profiling->profiler, WIND_DOWN_PATIENCE_NS);
+}
+
+void profiling_deliver(struct profiling *profiling, bool is_last,
+		       void (*deliver)(struct profile *profile, void *context), void *context)
+{
+	uint64_t now_ns = clock_monotonic_ns();
+
+	for (bool has_taken = false; profiling->frequency && !has_taken;) {
+		if (!profiling->held) {
+			profiling->held = profiler_take(profiling->profiler);
+			profiling->held_until_ns = now_ns + NAMES_PATIENCE_NS;
+			has_taken = true;
+		}
+		if (!profiling->held || (!is_last && now_ns < profiling->held_until_ns &&
+					 roster_awaits_names(&profiling->roster, profiling->held)))
+			return;
+		roster_label(&profiling->roster, profiling->units, profiling->held);
+		deliver(profiling->held, context);
+		profile_unref(TAKE_PTR(profiling->held));
+	}
+}
+
+void profiling_done(struct profiling *profiling)
+{
+	profiler_free(TAKE_PTR(profiling->profiler));
+	profile_unref(TAKE_PTR(profiling->held));
+	roster_done(&profiling->roster);
+	profiling->frequency = 0;
+}

@@ -1,0 +1,43 @@
+/* Runs the profiler, for the agent or for a command, and names what it samples. */
+#pragma once
+
+#include "config/config.h"
+#include "core/roster.h"
+#include "model/cgroupfs.h"
+#include "model/status.h"
+#include "profile/profiler.h"
+
+/* Set the first four and leave the rest zero. All zeros is one that does nothing. */
+struct profiling {
+	const struct cgroupfs *cgroupfs;
+	const struct units *units;
+	struct tally *tally;
+	struct component *component;
+
+	struct profiler *profiler; /* NULL while nothing is sampled */
+	struct profiler_report report;
+	struct roster roster;
+	uint32_t frequency;   /* of continuous profiling; 0 while that is off */
+	struct profile *held; /* waits for the names of a new unit */
+	uint64_t held_until_ns;
+	uint64_t names_kept_ns;
+};
+
+void profiling_done(struct profiling *profiling);
+/* In each collection, after tagging: notes the units' names, and reports losses and problems. */
+void profiling_collect(struct profiling *profiling);
+
+/* For the agent. */
+
+/* Starts, stops or restarts continuous profiling. */
+void profiling_configure(struct profiling *profiling, const struct config *config);
+/* Before the last collection: ends the sampling, and gives what is on its way a moment to arrive.
+ */
+void profiling_wind_down(struct profiling *profiling);
+/* After a collection: calls back with each profile that is ready. */
+void profiling_deliver(struct profiling *profiling, bool is_last,
+		       void (*deliver)(struct profile *profile, void *context), void *context);
+
+/* For a command. The paths in the options are filled in here. */
+int profiling_start(struct profiling *profiling, const struct config *config,
+		    struct profiler_options *options, struct error *error);

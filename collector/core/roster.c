@@ -1,0 +1,158 @@
+#include "core/roster.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "core/tagging.h"
+
+struct entry {
+	uint64_t cgroup_id, seen_ns;
+	struct labels *labels; /* NULL until the unit is tagged */
+	struct labels *info;   /* its container id */
+	bool is_folded;
+	char path[]; /* of the unit */
+};
+
+static void entry_free(struct entry *entry)
+{
+	if (!entry)
+		return;
+	labels_unref(entry->labels);
+	labels_unref(entry->info);
+	free(entry);
+}
+
+static void remember(struct roster *roster, uint64_t cgroup_id, const struct unit *unit,
+		     uint64_t now_ns)
+{
+	struct entry *entry = idmap_get(&roster->by_cgroup, cgroup_id);
+	struct labels *labels = unit->tagged ? (struct labels *)tally_unit_labels(unit) : NULL;
+
+	if (!entry || !text_equal(entry->path, unit->path)) {
+		struct entry *added = calloc(1, sizeof(*added) + strlen(unit->path) + 1);
+
+		if (!added || idmap_put(&roster->by_cgroup, cgroup_id, added) < 0) {
+			free(added);
+			return;
+		}
+		entry_free(TAKE(entry, added));
+		entry->cgroup_id = cgroup_id;
+		entry->info = labels_new(
+			&(struct label){ "container_id", unit->identity.container_id }, 1);
+		strcpy(entry->path, unit->path);
+	}
+	entry->seen_ns = now_ns;
+	entry->is_folded = unit->folded;
+	labels_unref(TAKE(entry->labels, labels_ref(labels)));
+}
+
+static bool drop_if_before(void *value, void *context)
+{
+	struct entry *entry = value;
+
+	if (entry->seen_ns >= *(uint64_t *)context)
+		return false;
+	entry_free(entry);
+	return true;
+}
+
+void roster_update(struct roster *roster, const struct units *units, uint64_t keep_ns)
+{
+	uint64_t now_ns = clock_monotonic_ns();
+
+	for (size_t i = 0; i < units->by_cgroup.capacity; i++) {
+		const struct idmap_slot *slot = &units->by_cgroup.slots[i];
+
+		if (slot->value && slot->value != units->other)
+			remember(roster, slot->key, slot->value, now_ns);
+	}
+	/* An ended unit may learn its names after its cgroup has left that table. */
+	units_for_each(unit, units)
+		remember(roster, unit->id, unit, now_ns);
+	idmap_prune(&roster->by_cgroup, drop_if_before,
+		    &(uint64_t){ now_ns - MIN(keep_ns, now_ns) });
+}
+
+void roster_done(struct roster *roster)
+{
+	idmap_prune(&roster->by_cgroup, drop_if_before, &(uint64_t){ UINT64_MAX });
+	idmap_done(&roster->by_cgroup);
+}
+
+/* The innermost unit that holds the path; of several with one path, the latest. */
+static const struct entry *find_by_path(const struct roster *roster, const char *path)
+{
+	const struct entry *entry, *best = NULL;
+	const char *best_rest = path;
+
+	idmap_for_each(entry, &roster->by_cgroup) {
+		char printable[2048];
+		const char *rest =
+			text_after(path, text_printable(printable, sizeof(printable), entry->path));
+
+		if (!rest || (*rest && *rest != '/') || rest < best_rest ||
+		    (best && rest == best_rest && entry->seen_ns <= best->seen_ns))
+			continue;
+		best = entry;
+		best_rest = rest;
+	}
+	return best;
+}
+
+static const struct entry *find(const struct roster *roster, const struct profile *profile,
+				const struct profile_owner *owner)
+{
+	return owner->cgroup_path ? find_by_path(roster, profile_text(profile, owner->cgroup_path))
+				  : idmap_get(&roster->by_cgroup, owner->cgroup_id);
+}
+
+bool roster_awaits_names(const struct roster *roster, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile_count(profile, owners); i++) {
+		const struct entry *entry = find(roster, profile, &profile_owners(profile)[i]);
+
+		if (entry && !entry->labels)
+			return true;
+	}
+	return false;
+}
+
+void roster_label(const struct roster *roster, const struct units *units, struct profile *profile)
+{
+	struct labels *other = (struct labels *)tally_unit_labels(units->other);
+
+	for (size_t i = 0; i < profile_count(profile, owners); i++) {
+		struct profile_owner *owner = &profile_owners(profile)[i];
+		const struct entry *entry = find(roster, profile, owner);
+
+		owner->labels = labels_ref(entry && entry->labels ? entry->labels : other);
+	}
+}
+
+struct batch *roster_batch(const struct roster *roster, struct pool *pool)
+{
+	_cleanup_(batch_unrefp) struct batch *batch = batch_new(pool, clock_wall_ms(), 0);
+	_cleanup_(idmap_done) struct idmap listed = {};
+	struct entry *entry;
+
+	idmap_for_each(entry, &roster->by_cgroup) {
+		if (!batch || !entry->labels || entry->is_folded ||
+		    idmap_get(&listed, entry->labels->hash))
+			continue;
+		if (idmap_put(&listed, entry->labels->hash, entry) < 0 ||
+		    batch_add(batch, &(struct sample){ &metric_container_info, entry->labels,
+						       entry->info, 1 }) < 0)
+			return NULL;
+	}
+	return TAKE_PTR(batch);
+}
+
+void roster_list(const struct roster *roster,
+		 void (*each)(uint64_t cgroup_id, const struct labels *labels, void *context),
+		 void *context)
+{
+	const struct entry *entry;
+
+	idmap_for_each(entry, &roster->by_cgroup)
+		if (entry->labels)
+			each(entry->cgroup_id, entry->labels, context);
+}

@@ -1,0 +1,28 @@
+/*
+ * The unit of each cgroup, kept for a while after both have gone: a sample is named later than it
+ * is taken, and a container may have ended in between.
+ */
+#pragma once
+
+#include "model/batch.h"
+#include "model/profile.h"
+#include "model/unit.h"
+
+/* All zeros is an empty one. */
+struct roster {
+	struct idmap by_cgroup;
+};
+
+void roster_done(struct roster *roster);
+/* Takes in the units as they are now, and forgets the cgroups that have been gone for keep_ns. */
+void roster_update(struct roster *roster, const struct units *units, uint64_t keep_ns);
+/* Whether one of the profile's owners is a unit that is still waiting for its names. */
+bool roster_awaits_names(const struct roster *roster, const struct profile *profile);
+/* Gives each owner its unit's labels, and those of `other` if it has none. */
+void roster_label(const struct roster *roster, const struct units *units, struct profile *profile);
+/* A batch with an info sample for each unit, to look units up in. NULL if there is no memory. */
+struct batch *roster_batch(const struct roster *roster, struct pool *pool);
+/* Calls back with each cgroup whose unit has labels. */
+void roster_list(const struct roster *roster,
+		 void (*each)(uint64_t cgroup_id, const struct labels *labels, void *context),
+		 void *context);

@@ -1,0 +1,120 @@
+#include "profile/node.h"
+
+#include "base/clock.h"
+
+void node_init(struct node *node, const char *proc)
+{
+	node->files.proc = node->binaries.parser.proc = proc;
+	node->tasks.files = &node->files;
+	node->binaries.tasks = &node->tasks;
+}
+
+void node_done(struct node *node)
+{
+	binaries_done(&node->binaries);
+	tasks_done(&node->tasks);
+	files_done(&node->files);
+	kernel_map_done(&node->kernel);
+	cgroup_paths_done(&node->cgroups);
+}
+
+void node_apply(struct node *node, const struct record *record)
+{
+	if (record->type == PERF_RECORD_KSYMBOL)
+		kernel_map_apply(&node->kernel, record);
+	else if (record->type != PERF_RECORD_CGROUP)
+		tasks_apply(&node->tasks, record);
+	else if (node->cgroup_mount)
+		cgroup_paths_add(&node->cgroups, record->cgroup_id, record->text);
+}
+
+/* The last place is kept for a note. */
+static bool has_room(const struct call_chain *chain)
+{
+	return chain->depth < PROFILE_DEPTH_MAX - 1;
+}
+
+static void add_note(struct call_chain *chain, const char *note)
+{
+	chain->frames[chain->depth++] = (struct frame){ CODE_NOTE, .function = note };
+}
+
+static void add_kernel_frames(const struct node *node, const struct sample_record *sample,
+			      struct call_chain *chain)
+{
+	const uint64_t *at = sample->chain, *end = at + sample->chain_length;
+
+	if (at == end || *at++ != (uint64_t)PERF_CONTEXT_KERNEL)
+		return;
+	for (; at < end && *at < (uint64_t)PERF_CONTEXT_MAX && has_room(chain); at++) {
+		struct frame frame = kernel_map_frame(&node->kernel, *at - (chain->depth > 0));
+
+		/* Without symbols, one frame says as much as twenty. */
+		if (chain->depth == 0 || node->kernel.symbols)
+			chain->frames[chain->depth++] = frame;
+	}
+}
+
+static struct frame user_frame(const struct mapping *mapping, const struct site *site,
+			       uint64_t address)
+{
+	struct frame frame = { CODE_JIT, "[jit]", .function = "[jit]" };
+
+	if (mapping->file && !(site && site->is_jit))
+		frame = (struct frame){ CODE_USER, mapping->file->path,
+					site ? site->build_id : NULL,
+					address - mapping->start + mapping->offset };
+	if (site && site->rules.is_signal_frame && site->line_count == 0)
+		frame.function = "[signal]";
+	if (site) {
+		frame.lines = site->lines;
+		frame.line_count = site->line_count;
+	}
+	return frame;
+}
+
+static void add_user_frames(struct node *node, struct process *process,
+			    const struct sample_record *sample, struct call_chain *chain)
+{
+	struct unwinder unwinder;
+	size_t first = chain->depth;
+	bool goes_on = unwinder_start(&unwinder, sample);
+
+	while (goes_on && has_room(chain)) {
+		uint64_t address = unwinder_address(&unwinder);
+		const struct mapping *mapping = process ? process_find(process, address) : NULL;
+		const struct site *site;
+
+		if (!mapping) {
+			add_note(chain, chain->depth == first ? "[unknown]" : "[truncated]");
+			return;
+		}
+		site = binaries_find(&node->binaries, process, mapping, address);
+		chain->frames[chain->depth++] = user_frame(mapping, site, address);
+		goes_on = unwinder_step(&unwinder, site ? &site->rules : NULL);
+	}
+	if (goes_on || unwinder.is_cut)
+		add_note(chain, "[truncated]");
+}
+
+void node_resolve(struct node *node, const struct record *record, struct call_chain *ret)
+{
+	const struct sample_record *sample = &record->sample;
+	const struct thread *thread = idmap_get(&node->tasks.threads, record->tid);
+
+	ret->cgroup_id = sample->cgroup_id;
+	ret->cgroup_path = cgroup_paths_find(&node->cgroups, sample->cgroup_id);
+	ret->thread_name = thread && thread->name[0] ? thread->name : "[unknown]";
+	ret->weight = sample->period;
+	ret->depth = 0;
+	/* A guest's addresses mean nothing here. */
+	if (sample->in_guest) {
+		add_note(ret, "[guest]");
+		return;
+	}
+	binaries_tidy(&node->binaries, clock_monotonic_ns());
+	add_kernel_frames(node, sample, ret);
+	add_user_frames(node, idmap_get(&node->tasks.processes, record->pid), sample, ret);
+	if (ret->depth == 0)
+		add_note(ret, "[unknown]");
+}

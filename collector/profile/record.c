@@ -1,0 +1,216 @@
+#include "profile/record.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "profile/registers.h"
+
+#define MOUNT_NAMESPACE_INDEX 5
+#define REGISTERS_SIZE (REGISTER_COUNT * sizeof(uint64_t))
+
+/* What ends every record but a sample. */
+struct trailer {
+	uint32_t pid, tid;
+	uint64_t time_ns;
+};
+
+struct cursor {
+	const char *at, *end;
+	bool overrun;
+};
+
+void record_configure(struct perf_event_attr *attr, uint32_t stack_size)
+{
+	attr->size = sizeof(*attr);
+	attr->sample_type = RECORD_SAMPLE_TYPE;
+	attr->sample_regs_user = REGISTERS_MASK;
+	attr->sample_stack_user = stack_size;
+	attr->sample_id_all = 1;
+	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+	attr->namespaces = attr->ksymbol = attr->cgroup = 1;
+	/* The default clock is each CPU's own, and cannot order the records of several. */
+	attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+}
+
+static const void *take(struct cursor *cursor, uint64_t count, size_t size)
+{
+	const char *start = cursor->at;
+
+	if (count > (size_t)(cursor->end - start) / size) {
+		cursor->overrun = true;
+		return NULL;
+	}
+	cursor->at += count * size;
+	return start;
+}
+
+static uint64_t take_u64(struct cursor *cursor)
+{
+	const uint64_t *value = take(cursor, 1, sizeof(*value));
+
+	return value ? *value : 0;
+}
+
+static uint32_t take_u32(struct cursor *cursor)
+{
+	const uint32_t *value = take(cursor, 1, sizeof(*value));
+
+	return value ? *value : 0;
+}
+
+static const char *take_text(struct cursor *cursor)
+{
+	cursor->overrun |= !memchr(cursor->at, 0, cursor->end - cursor->at);
+	return cursor->at;
+}
+
+static void take_task(struct cursor *cursor, struct record *record)
+{
+	record->pid = take_u32(cursor);
+	record->tid = take_u32(cursor);
+}
+
+static void parse_sample(struct cursor *cursor, uint16_t misc, struct record *record)
+{
+	struct sample_record *sample = &record->sample;
+	uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	uint64_t length, abi, size;
+
+	take_task(cursor, record);
+	record->time_ns = take_u64(cursor);
+	sample->period = take_u64(cursor);
+	sample->chain_length = length = take_u64(cursor);
+	sample->chain = take(cursor, length, sizeof(uint64_t));
+	abi = take_u64(cursor);
+	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
+		sample->registers = take(cursor, 1, REGISTERS_SIZE);
+	if (abi != PERF_SAMPLE_REGS_ABI_64)
+		sample->registers = NULL;
+	size = take_u64(cursor);
+	if (size > 0) {
+		uint64_t filled;
+
+		sample->stack = take(cursor, size, 1);
+		filled = take_u64(cursor);
+		sample->stack_size = MIN(size, filled) & ~7ULL;
+	}
+	sample->cgroup_id = take_u64(cursor);
+	sample->in_guest =
+		mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+}
+
+static void parse_mmap(struct cursor *cursor, struct record *record)
+{
+	struct mmap_record *map = &record->mmap;
+
+	take_task(cursor, record);
+	map->start = take_u64(cursor);
+	map->end = map->start + take_u64(cursor);
+	map->offset = take_u64(cursor);
+	map->device = (uint64_t)take_u32(cursor) << 32;
+	map->device |= take_u32(cursor);
+	map->inode = take_u64(cursor);
+	take(cursor, 2, sizeof(uint64_t)); /* the inode's generation, protection and flags */
+	record->text = take_text(cursor);
+}
+
+static bool parse_other(struct cursor *cursor, uint16_t misc, struct record *record)
+{
+	switch (record->type) {
+	case PERF_RECORD_MMAP2:
+		parse_mmap(cursor, record);
+		return true;
+	case PERF_RECORD_COMM:
+		take_task(cursor, record);
+		record->is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
+		record->text = take_text(cursor);
+		return true;
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		record->pid = take_u32(cursor);
+		record->parent.pid = take_u32(cursor);
+		record->tid = take_u32(cursor);
+		record->parent.tid = take_u32(cursor);
+		return true;
+	case PERF_RECORD_NAMESPACES:
+		take_task(cursor, record);
+		/* Their number, a device and an inode for each one before ours, and our device. */
+		take(cursor, 1 + 2 * MOUNT_NAMESPACE_INDEX + 1, sizeof(uint64_t));
+		record->mount_namespace = take_u64(cursor);
+		return true;
+	case PERF_RECORD_KSYMBOL:
+		record->ksymbol.start = take_u64(cursor);
+		record->ksymbol.size = take_u32(cursor);
+		record->ksymbol.is_gone =
+			take_u32(cursor) >> 16 & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+		record->text = take_text(cursor);
+		return true;
+	case PERF_RECORD_CGROUP:
+		record->cgroup_id = take_u64(cursor);
+		record->text = take_text(cursor);
+		return true;
+	case PERF_RECORD_LOST:
+		take_u64(cursor);
+		record->lost = take_u64(cursor);
+		return true;
+	case PERF_RECORD_LOST_SAMPLES:
+		record->lost = take_u64(cursor);
+		return true;
+	default:
+		return record->type == PERF_RECORD_THROTTLE;
+	}
+}
+
+bool record_parse(const struct perf_event_header *raw, struct record *ret)
+{
+	struct cursor cursor = { (const char *)(raw + 1), (const char *)raw + raw->size };
+
+	memset(ret, 0, sizeof(*ret));
+	ret->type = raw->type;
+	if (raw->size < sizeof(*raw) + sizeof(struct trailer))
+		return false;
+	if (raw->type == PERF_RECORD_SAMPLE) {
+		parse_sample(&cursor, raw->misc, ret);
+		return !cursor.overrun;
+	}
+	cursor.end -= sizeof(struct trailer);
+	ret->time_ns = ((const struct trailer *)cursor.end)->time_ns;
+	return parse_other(&cursor, raw->misc, ret) && !cursor.overrun;
+}
+
+size_t record_size(const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+
+	if (record->type != PERF_RECORD_SAMPLE)
+		return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
+	return sizeof(*record) + sample->chain_length * sizeof(uint64_t) +
+	       (sample->registers ? REGISTERS_SIZE : 0) + sample->stack_size;
+}
+
+static const void *put(char **room, const void *data, size_t size)
+{
+	char *start = *room;
+
+	if (!data)
+		return NULL;
+	*room = mempcpy(start, data, size);
+	return start;
+}
+
+void record_copy(struct record *to, const struct record *from)
+{
+	struct sample_record *sample = &to->sample;
+	char *room = (char *)(to + 1);
+
+	*to = *from;
+	if (to->type == PERF_RECORD_SAMPLE) {
+		sample->chain = put(&room, sample->chain, sample->chain_length * sizeof(uint64_t));
+		sample->registers = put(&room, sample->registers, REGISTERS_SIZE);
+		sample->stack = put(&room, sample->stack, sample->stack_size);
+	} else if (to->text) {
+		to->text = put(&room, to->text, strlen(to->text) + 1);
+	}
+}

@@ -1,0 +1,57 @@
+/* The records that the kernel writes to a sample ring. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RECORD_SAMPLE_TYPE                                                                 \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
+	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
+
+struct sample_record {
+	uint64_t period, cgroup_id;
+	const uint64_t *chain;	   /* the kernel's walk, with PERF_CONTEXT_ marks */
+	const uint64_t *registers; /* NULL without a 64-bit user half */
+	const char *stack;	   /* a copy, from the user stack pointer up */
+	uint32_t chain_length, stack_size;
+	bool in_guest;
+};
+
+struct mmap_record {
+	uint64_t start, end, offset;
+	uint64_t device, inode;
+};
+
+struct record {
+	uint32_t type; /* PERF_RECORD_ */
+	uint32_t pid, tid;
+	uint64_t time_ns;
+	const char *text; /* a path or a name, or NULL */
+	union {
+		struct sample_record sample;
+		struct mmap_record mmap;
+		struct {
+			uint32_t pid, tid;
+		} parent;
+		struct {
+			uint64_t start;
+			uint32_t size;
+			bool is_gone;
+		} ksymbol;
+		bool is_exec;
+		uint64_t mount_namespace;
+		uint64_t cgroup_id;
+		uint64_t lost;
+	};
+};
+
+/* Asks for the records, and the layout, that record_parse() reads. */
+void record_configure(struct perf_event_attr *attr, uint32_t stack_size);
+/* The result points into raw. False for a type that we have no use for, or a short record. */
+bool record_parse(const struct perf_event_header *raw, struct record *ret);
+/* The room that record_copy() needs. */
+size_t record_size(const struct record *record);
+/* Copies a record, and behind it all that it points to. */
+void record_copy(struct record *to, const struct record *from);

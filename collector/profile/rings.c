@@ -1,0 +1,263 @@
+#include "profile/rings.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+
+#define RING_SIZE_MIN (64 * 1024UL)
+/* What the kernel lets anyone lock for each CPU, unless perf_event_mlock_kb was changed. */
+#define RING_SIZE_USUAL (512 * 1024UL)
+#define RING_SIZE_MAX (8 * 1024 * 1024UL)
+
+struct ring {
+	int fd;
+	struct perf_event_mmap_page *page; /* NULL while the CPU is not sampled */
+	size_t size;
+	uint64_t enabled_ns;
+};
+
+struct rings {
+	struct sampling sampling;
+	char *sys;
+	int epoll_fd;
+	bool is_enabled;
+	size_t ring_size, page_size;
+	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around */
+	int count;
+	struct ring items[];
+};
+
+static const struct sampling_code *code_for(const struct sampling *sampling, int cpu)
+{
+	for (size_t i = 0; i < sampling->code_count; i++)
+		if (sampling->codes[i].cpus.end == 0 || cpus_has(&sampling->codes[i].cpus, cpu))
+			return &sampling->codes[i];
+	return NULL;
+}
+
+static int open_event(const struct rings *rings, const struct sampling_code *code, int cpu)
+{
+	struct perf_event_attr attr = code->attr;
+	int fd;
+
+	record_configure(&attr, rings->sampling.stack_size);
+	attr.freq = 1;
+	attr.sample_freq = rings->sampling.frequency;
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
+	attr.disabled = !rings->is_enabled;
+	attr.watermark = 1;
+	attr.wakeup_watermark = rings->ring_size / 4;
+	/* Most PMUs refuse this bit. The idle task's samples are dropped later as well. */
+	attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
+	fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP) && !attr.exclude_guest) {
+		attr.exclude_guest = 1; /* some PMUs insist */
+		fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	}
+	return fd < 0 ? -errno : fd;
+}
+
+static void close_ring(struct rings *rings, struct ring *ring)
+{
+	if (!ring->page)
+		return;
+	munmap(TAKE_PTR(ring->page), rings->page_size + ring->size);
+	close(ring->fd);
+}
+
+/* -ENOBUFS: the memory may not be locked. */
+static int open_ring(struct rings *rings, int cpu)
+{
+	const struct sampling_code *code = code_for(&rings->sampling, cpu);
+	_cleanup_close_ int fd = code ? open_event(rings, code, cpu) : -ENODEV;
+	void *page;
+
+	if (fd < 0)
+		return fd;
+	if (epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ EPOLLIN | EPOLLET }) < 0)
+		return -errno;
+	page = mmap(NULL, rings->page_size + rings->ring_size, PROT_READ | PROT_WRITE, MAP_SHARED,
+		    fd, 0);
+	if (page == MAP_FAILED)
+		return errno == EPERM ? -ENOBUFS : -errno;
+	rings->items[cpu] = (struct ring){ TAKE_FD(fd), page, rings->ring_size };
+	return 0;
+}
+
+static int open_all(struct rings *rings, const struct cpus *online)
+{
+	int result = -ENOENT;
+
+	for (int cpu = 0; cpu < rings->count; cpu++)
+		close_ring(rings, &rings->items[cpu]);
+	for (int cpu = 0; cpu < rings->count; cpu++) {
+		int err = cpus_has(online, cpu) ? open_ring(rings, cpu) : -ENODEV;
+
+		if (err == 0)
+			result = 0;
+		else if (err != -ENODEV)
+			return err;
+	}
+	return result;
+}
+
+static int explain(const struct sampling *sampling, const char *proc, int err, struct error *error)
+{
+	char path[PATH_MAX];
+	uint64_t rate_max;
+
+	snprintf(path, sizeof(path), "%s/sys/kernel/perf_event_max_sample_rate", proc);
+	if (err == -EACCES || err == -EPERM)
+		return error_set(error, err,
+				 "not allowed to sample: run as root or with CAP_PERFMON, and with "
+				 "CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2");
+	if (err == -ENOBUFS)
+		return error_set(error, err,
+				 "not allowed to lock memory for the sample rings: grant "
+				 "CAP_IPC_LOCK, or raise `ulimit -l`");
+	if (file_read_u64(AT_FDCWD, path, &rate_max) == 0 && sampling->frequency > rate_max)
+		return error_set(error, err,
+				 "%u Hz is above kernel.perf_event_max_sample_rate, %" PRIu64,
+				 sampling->frequency, rate_max);
+	if (err == -ENOENT || err == -EOPNOTSUPP)
+		return error_set(error, err, "this machine cannot sample %s", sampling->name);
+	return error_set(error, err, "cannot sample %s: %s%s", sampling->name, strerror(-err),
+			 err == -EINVAL || err == -E2BIG ? " (profiles need Linux 5.7)" : "");
+}
+
+/* Half a second of samples if the budget allows, and never too little for a few. */
+static size_t choose_size(const struct sampling *sampling, size_t least, size_t budget)
+{
+	size_t wanted =
+		MAX((size_t)sampling->stack_size * sampling->frequency / 2, RING_SIZE_USUAL);
+	size_t size = least;
+
+	while (size < MIN(wanted, RING_SIZE_MAX) && 2 * size <= budget)
+		size *= 2;
+	return size;
+}
+
+int rings_new(const struct sampling *sampling, const char *proc, const char *sys, size_t size_max,
+	      struct rings **ret, struct error *error)
+{
+	_cleanup_(rings_freep) struct rings *rings = NULL;
+	struct cpus online, possible;
+	size_t least = RING_SIZE_MIN;
+	int err = cpus_read_node(sys, "online", &online);
+
+	err = err ?: cpus_read_node(sys, "possible", &possible);
+	if (err < 0)
+		return error_set(error, err, "cannot list the CPUs in %s: %s", sys, strerror(-err));
+	rings = calloc(1, sizeof(*rings) + possible.end * sizeof(rings->items[0]));
+	if (!rings)
+		return error_no_memory(error);
+	rings->sampling = *sampling;
+	rings->count = possible.end;
+	rings->page_size = getpagesize();
+	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	rings->sys = strdup(sys);
+	if (rings->epoll_fd < 0 || !rings->sys)
+		return error_set(error, -errno, "cannot set up the sample rings: %m");
+	while (least < 4 * (size_t)sampling->stack_size)
+		least *= 2;
+	rings->ring_size = choose_size(sampling, least, size_max / MAX(cpus_count(&online), 1));
+	while ((err = open_all(rings, &online)) == -ENOBUFS && rings->ring_size > least)
+		rings->ring_size /= 2;
+	if (err < 0)
+		return explain(sampling, proc, err, error);
+	*ret = TAKE_PTR(rings);
+	return 0;
+}
+
+void rings_free(struct rings *rings)
+{
+	if (!rings)
+		return;
+	for (int cpu = 0; cpu < rings->count; cpu++)
+		close_ring(rings, &rings->items[cpu]);
+	closep(&rings->epoll_fd);
+	free(rings->sys);
+	free(rings);
+}
+
+int rings_fd(const struct rings *rings)
+{
+	return rings->epoll_fd;
+}
+
+static void read_ring(struct rings *rings, struct ring *ring,
+		      void (*each)(const struct record *record, void *context), void *context)
+{
+	const char *data = (const char *)ring->page + rings->page_size;
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	uint64_t tail = ring->page->data_tail;
+
+	while (tail < head) {
+		size_t at = tail & (ring->size - 1), to_end = ring->size - at;
+		const struct perf_event_header *raw = (const void *)(data + at);
+		size_t size = raw->size;
+		struct record record;
+
+		if (size < sizeof(*raw))
+			break;
+		if (size > to_end) {
+			memcpy(mempcpy(rings->joined, raw, to_end), data, size - to_end);
+			raw = (const void *)rings->joined;
+		}
+		if (record_parse(raw, &record))
+			each(&record, context);
+		tail += size;
+	}
+	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
+}
+
+void rings_read(struct rings *rings, void (*each)(const struct record *record, void *context),
+		void *context)
+{
+	for (int cpu = 0; cpu < rings->count; cpu++)
+		if (rings->items[cpu].page)
+			read_ring(rings, &rings->items[cpu], each, context);
+}
+
+/* Going offline switches a CPU's events off for good, and all that shows is a clock that stands. */
+static bool is_alive(struct ring *ring)
+{
+	uint64_t values[2];
+
+	return ring->page && read(ring->fd, values, sizeof(values)) == sizeof(values) &&
+	       TAKE(ring->enabled_ns, values[1]) != values[1];
+}
+
+bool rings_follow_cpus(struct rings *rings)
+{
+	bool opened = false;
+	struct cpus online;
+
+	if (cpus_read_node(rings->sys, "online", &online) < 0)
+		return false;
+	for (int cpu = 0; cpu < rings->count; cpu++) {
+		if (is_alive(&rings->items[cpu]))
+			continue;
+		close_ring(rings, &rings->items[cpu]);
+		opened |= cpus_has(&online, cpu) && open_ring(rings, cpu) == 0;
+	}
+	return opened;
+}
+
+void rings_enable(struct rings *rings, bool is_enabled)
+{
+	if (TAKE(rings->is_enabled, is_enabled) == is_enabled)
+		return;
+	for (int cpu = 0; cpu < rings->count; cpu++)
+		if (rings->items[cpu].page)
+			ioctl(rings->items[cpu].fd,
+			      is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}

@@ -1,0 +1,138 @@
+"""`cgmeter profile`: its flags, its parser, and what it says when something is lost or missing."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+from harness import CGMETER, wait_for, workload
+from harness.agent import cgmeter, environment
+from harness.profiles import Recording, build_leaves, pprof_texts
+
+LEAVES = workload("leaves")
+
+
+def test_a_unit_with_its_child_cgroups_and_nothing_else(cgroups, tmp_path):
+    """In the guests too, where perf_event may be a v1 hierarchy with ids of its own."""
+    cgroups.named("chosen")
+    neighbour = cgroups.named("neighbour")
+    with Recording(tmp_path / "cpu.folded", "chosen", frequency=99) as recording:
+        neighbour.run(LEAVES, "mangled", 0.1)
+        cgroups.named("newcomer").run(LEAVES, "mangled", 0.1)
+        child = cgroups.make("runc-chosen.scope/child")
+        child.run(LEAVES, "split", 0.5)
+        child.remove()
+    stacks = recording.stacks()
+    assert stacks.share("chosen") == 1
+    assert stacks.share("leaves;_start", "main;outer;middle") > 0.5
+    assert stacks.having("shop::cart::sum") == 0
+
+
+def on_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen:
+        done = subprocess.run([CGMETER, "profile", *arguments], stdout=theirs, stderr=theirs,
+                              env=environment(), timeout=100)
+        os.close(theirs)
+        text = b""
+        with pytest.raises(OSError):
+            while True:
+                text += screen.read(4096)
+    return done.returncode, text.decode()
+
+
+@pytest.mark.host_only
+def test_a_terminal_gets_progress_and_no_binary(tmp_path):
+    status, text = on_terminal()
+    assert status == 2 and "pprof is binary" in text
+    status, text = on_terminal("--duration", "300ms", "--output", tmp_path / "cpu.pprof")
+    assert status == 0 and re.search(r"0\.\d of 0.3 s, \d+ samples", text)
+    assert "samples" in pprof_texts((tmp_path / "cpu.pprof").read_bytes())
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("arguments, status, words", [
+    (["--frequency", "0"], 2, "from 1 to"),
+    (["--stack-size", "1MiB"], 2, "56KiB"),
+    (["--format", "png"], 2, "pprof|folded|svg"),
+    (["--event", "page-fauls"], 2, "page-faults"),
+    (["--output", "/nonexistent/cpu.svg"], 1, "cannot write /nonexistent/cpu.svg"),
+    (["no-such-unit"], 1, 'no unit "no-such-unit"'),
+])
+def test_mistakes_are_named_at_once_and_spoil_no_file(tmp_path, arguments, status, words):
+    (tmp_path / "old").write_text("earlier")
+    for output in ("old", "new"):
+        done = cgmeter("profile", "--duration", "1h", "--output", tmp_path / output, *arguments)
+        assert done.returncode == status and words in done.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.host_only
+def test_another_event_and_a_tenants_text_in_svg(cgroups, tmp_path):
+    name = "]]><script>&\"\uffff"
+    unit = cgroups.named("faulty")
+    with Recording(tmp_path / "faults.svg", "faulty", "--event", "page-faults") as recording:
+        (tmp_path / name).symlink_to(workload("steps"))
+        unit.run(tmp_path / name, "touch=20000")
+    svg = ElementTree.parse(recording.output)
+    titles = [title.text for title in svg.iterfind(".//{*}title")]
+    assert len(svg.findall(".//{*}script")) == 1
+    assert any(title.startswith(name[:-1]) for title in titles)
+    assert re.fullmatch(r"all \(\d+ page-faults, 100.00%\)", titles[0])
+
+
+@pytest.mark.host_only
+def test_the_parser_is_confined_and_a_file_that_kills_it_costs_only_its_own_symbols(
+        cgroups, tmp_path):
+    program = build_leaves(tmp_path / "app", "-g", "-Wl,--build-id=sha1")
+    for command in (["--only-keep-debug", "app", "app.debug"],
+                    ["--strip-all", "--add-gnu-debuglink=app.debug", "app"]):
+        subprocess.run(["objcopy", *command], cwd=tmp_path, check=True)
+    unit = cgroups.named("tenant")
+    with Recording(tmp_path / "cpu.folded", "tenant") as recording:
+        first = unit.spawn(program, "split", 100)
+        parser = recording.parser()
+        wait_for(lambda: "app.debug" in (parser / "maps").read_text(), "the debug file")
+        status = dict(line.split(":\t", 1) for line in (parser / "status").read_text().splitlines())
+        assert set(status["Uid"].split() + status["Gid"].split()) == {"65534"}
+        assert not status["Groups"].strip() and status["NoNewPrivs"] == "1"
+        assert (parser / "environ").read_bytes() == b""
+        held = [os.readlink(fd) for fd in (parser / "fd").iterdir()]
+        assert len([path for path in held if not path.startswith("/")]) == 1
+
+        # Reading what was cut off a mapped file is a SIGBUS.
+        os.truncate(tmp_path / "app.debug", 0)
+        first.kill()
+        unit.run(program, "mangled", 0.1)
+        wait_for(lambda: not parser.exists(), "the parser's death")
+        unit.run(program, "deep", 0.1)
+        unit.run(LEAVES, "split", 0.2)
+    assert "1 files left without symbols" in recording.log
+    assert recording.stacks().having("leaves;_start", "main;outer;middle") > 0
+
+
+@pytest.mark.host_only
+def test_lost_records_are_reported(cgroups, tmp_path):
+    unit = cgroups.named("busy")
+    with Recording(tmp_path / "cpu.folded", "busy", frequency=1999) as recording:
+        recording.process.send_signal(signal.SIGSTOP)
+        unit.run(LEAVES, "split", 0.7)
+        recording.process.send_signal(signal.SIGCONT)
+        unit.run(LEAVES, "split", 0.2)
+    assert int(re.search(r"(\d+) records lost in full rings", recording.log)[1]) > 100
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("dropped, status, words", [
+    ("-perfmon,-sys_admin", 1, "CAP_PERFMON"),
+    ("-setuid", 0, "CAP_SETUID"),
+])
+def test_missing_privileges_are_named(cgroups, dropped, status, words):
+    cgroups.named("busy").spawn(LEAVES, "split", 100)
+    done = cgmeter("profile", "busy", "--duration", "500ms", "--format", "folded",
+                   wrapper=["setpriv", "--bounding-set", dropped])
+    assert done.returncode == status and words in done.stderr
+    assert "middle" not in done.stdout
