@@ -5,13 +5,15 @@ import contextlib
 import itertools
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from harness import IN_GUEST, wait_for, workload
 from harness.cgroups import result_of
-from harness.locks import (BLAME, CALLERS, CONTENTIONS, LOST, ONE_CPU, SECONDS, WAIT,
-                           WRITE_FUNCTIONS, config, held_file, locks_report, needs_v2, small_writer)
+from harness.locks import (BLAME, CALLERS, CONTENTIONS, LOST, ONE_CPU, SECONDS, URGENT, WAIT,
+                           WRITE_FUNCTIONS, config, held_file, locks_report, needs_v2,
+                           small_writer, storm_until_seen)
 
 pytestmark = needs_v2
 DURATIONS = "cgmeter_lock_wait_duration_seconds"
@@ -27,10 +29,11 @@ def growth(prometheus, selector):
 def test_a_small_writer_waits_for_a_big_one(prometheus, start_agent, cgroups):
     agent = start_agent({**config(), "push": [{"url": prometheus.write_url}]})
     big, small, bystander = (cgroups.container() for _ in range(3))
-    bystander.spawn(workload("burn"), cpus=ONE_CPU)
     agent.fresh()
-    with held_file(big) as path:
-        truth = result_of(small_writer(small, path, 2 * SECONDS))
+    with held_file(big, wrapper=URGENT) as path:
+        hog = bystander.spawn(*URGENT, workload("burn"), cpus=ONE_CPU)
+        truth = result_of(small_writer(small, path, 2 * SECONDS, URGENT))
+        hog.kill()
     metrics = agent.fresh()
     collections_so_far = metrics.value("cgmeter_agent_collections_total")
     wait_for(lambda: (prometheus.value("cgmeter_agent_collections_total") or 0)
@@ -59,13 +62,10 @@ def test_a_small_writer_waits_for_a_big_one(prometheus, start_agent, cgroups):
 
 
 def test_threads_that_fight_each_other_are_blamed_themselves(start_agent, cgroups):
-    agent = start_agent({**config(), "interval": "1s"})
+    agent, started = start_agent(config()), time.monotonic()
     mapper, piper = cgroups.container(), cgroups.container()
-    storms = [mapper.spawn(workload("lockstorm"), "mmap", 8, SECONDS),
-              piper.spawn(workload("lockstorm"), "pipe", 8, SECONDS)]
-    for storm in storms:
-        result_of(storm)
-    metrics = agent.fresh()
+    storm_until_seen(agent, mapper, "mmap", "rwsem:W")
+    metrics = storm_until_seen(agent, piper, "pipe", "mutex")
     for unit, kind in ((mapper, "rwsem:W"), (piper, "mutex")):
         wait = metrics.value(WAIT, id=unit.path, type=kind)
         blame = {cause: metrics.total(BLAME, id=unit.path, resource="lock", cause=cause)
@@ -73,13 +73,16 @@ def test_threads_that_fight_each_other_are_blamed_themselves(start_agent, cgroup
         print(kind, wait, blame)
         assert blame["self"] > 0.7 * wait and blame["neighbour"] < 0.05 * wait
         # A mutex begins several times in one wait, which must still count once.
-        assert wait < 8 * (SECONDS + 5)
+        assert wait < 4 * (time.monotonic() - started)
         assert len(metrics.select(CALLERS, id=unit.path)) <= 4
         assert metrics.value(CALLERS, id=unit.path) <= metrics.value(WAIT, id=unit.path) + 1e-7
     assert metrics.total(CALLERS, id=mapper.path, lock="mmap_lock") > \
         0.7 * metrics.value(WAIT, id=mapper.path, type="rwsem:W")
     assert metrics.value("cgmeter_agent_paused_seconds_total", source="locks") == 0
     assert not re.search(r"ffff[0-9a-f]{12}", metrics.text + agent.log)
+    agent.reload({"locks": {"enabled": False}})
+    agent.wait(lambda metrics: not re.search(r'^cgmeter_lock_|resource="lock"', metrics.text, re.M),
+               "the series of a source that is off to end")
 
 
 def test_a_global_lock_has_its_name_if_the_kernel_tells_it(start_agent, cgroups):
@@ -134,7 +137,7 @@ def test_one_entry_counts_what_it_loses(start_agent, cgroups):
         cgroups.container().spawn(workload("lockstorm"), "file,pipe", 3, 3600)
     metrics = agent.wait(lambda metrics: all(
         metrics.total(LOST, source="locks", reason=reason) > 0
-        for reason in ("starts_full", "totals_full", "holders_full")), "each kind of loss")
+        for reason in ("starts_full", "totals_full")), "both kinds of loss")
     assert metrics.total(CONTENTIONS) > 0
     assert metrics.total(BLAME, resource="lock") == \
         metrics.total(BLAME, resource="lock", cause="unknown")

@@ -8,7 +8,7 @@ from harness import workload
 from harness.agent import cgmeter
 from harness.cgroups import result_of
 from harness.locks import (CONTENTIONS, SECONDS, WAIT, WRITE_FUNCTIONS, config, held_file,
-                           locks_command, locks_report, needs_v2, small_writer)
+                           locks_command, locks_report, needs_v2, small_writer, storm_until_seen)
 
 pytestmark = needs_v2
 
@@ -27,8 +27,7 @@ def test_every_view_adds_up_to_the_exact_totals(start_agent, cgroups):
         reports = {name: stack.enter_context(locks_report(agent, unit.path, *flags))
                    for name, flags in views.items()}
         table = stack.enter_context(locks_command(agent.listen, "--stacks", "--limit", "2"))
-        unit.run(workload("lockstorm"), "mmap,file,pipe", 4, SECONDS)
-        metrics = agent.fresh()
+        metrics = storm_until_seen(agent, unit, "mmap,file,pipe", "rwsem:W", "mutex")
     for report in reports.values():
         assert total(report) == pytest.approx(metrics.value(WAIT, id=unit.path), abs=1e-6)
         assert total(report, "contended") == pytest.approx(
@@ -57,7 +56,7 @@ def test_the_longest_wait_is_that_of_the_window(start_agent, cgroups):
     # Far longer waits, with the same stack, before the command starts.
     with held_file(cgroups.container(), 128 << 20) as path:
         result_of(small_writer(unit, path, SECONDS / 2))
-    with held_file(cgroups.container(), 4 << 20) as path, locks_report(agent, unit.path) as report:
+    with locks_report(agent, unit.path) as report, held_file(cgroups.container(), 4 << 20) as path:
         truth = result_of(small_writer(unit, path))
     row = report["rows"][0]
     assert row["caller"] in WRITE_FUNCTIONS

@@ -154,6 +154,22 @@ static void test_sites_are_bounded_and_the_heaviest_get_in(_unused_ void **state
 	assert_float_equal(rows[1].seconds, (3000 - 1024) / 1000.0, 1e-6);
 }
 
+static void test_a_folded_unit_leaves_no_series_behind(_unused_ void **state)
+{
+	struct unit *unit =
+		units_add(&world.units, 7, "/job", UNIT_CONTAINER, &(struct identity){});
+	struct lock_names names = { .type = "mutex", .caller = "f", .stack = "f" };
+
+	sites_add(&world.sites, &world.env, unit, &names, &(struct site_gain){ 5, 1, 0, 5 });
+	tally_fold(world.env.tally, unit, world.units.other);
+	tally_release(world.env.tally, unit);
+	units_remove(&world.units, unit);
+	sites_export(&world.sites, &world.env);
+	batch_unref(tally_batch(world.env.tally, 1000));
+	world.closed = tally_snapshot(world.env.tally, 2000);
+	assert_null(world.closed->families[metric_index(&metric_lock_site_wait)].first);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -161,6 +177,7 @@ int main(void)
 		TEST(test_the_longest_wait_is_the_windows_own),
 		TEST(test_estimated_counts_are_held_to_the_exact_one),
 		TEST(test_sites_are_bounded_and_the_heaviest_get_in),
+		TEST(test_a_folded_unit_leaves_no_series_behind),
 	};
 
 	return cmocka_run_group_tests_name("lock rows", tests, NULL, NULL);

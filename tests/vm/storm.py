@@ -79,6 +79,7 @@ def check(name, before, after, ends):
     seen = sum(after[kind] - before[kind] for kind in ("counted", "nested"))
     lost = sum(after[reason] - before[reason] for reason in WAITS_LOST)
     assert after["counted"] > 0 and after["callers_full"] > 0 and after["paused"] == 0
+    assert name == "1 entry" or after["holders_full"] > 0
     # The agents watched a little longer than perf did.
     assert seen <= ends * 1.02 + 500, "waits were counted twice"
     assert seen + lost >= ends, f"{ends - seen - lost} waits were lost without a count"

@@ -213,4 +213,5 @@ const struct source_ops locks_source = {
 	.collect = collect,
 	.stop = stop,
 	.reconfigure = reconfigure,
+	.retire = waits_retire,
 };

@@ -100,15 +100,14 @@ static struct unit *unit_of(const struct site *site, const struct source_env *en
 #define WAIT_VALUES(site) \
 	VALUES((site)->id, (site)->type, (site)->caller, (site)->lock, (site)->stack)
 
+/* A unit that is gone has taken its series with it, unless it was folded into `other`. */
 static void site_end(struct site *site, const struct source_env *env)
 {
-	struct unit *unit = unit_of(site, env);
+	struct unit *unit = units_find(env->units, site->unit_id);
 
-	if (unit) {
-		tally_retire(env->tally, unit, &metric_lock_site_wait, WAIT_VALUES(site));
-		tally_retire(env->tally, unit, &metric_lock_site_certain, VALUES(site->id));
-		tally_retire(env->tally, unit, &metric_lock_site_estimated, VALUES(site->id));
-	}
+	tally_retire(env->tally, unit, &metric_lock_site_wait, WAIT_VALUES(site));
+	tally_retire(env->tally, unit, &metric_lock_site_certain, VALUES(site->id));
+	tally_retire(env->tally, unit, &metric_lock_site_estimated, VALUES(site->id));
 	free(site);
 }
 

@@ -182,3 +182,12 @@ void waits_done(struct waits *waits)
 	buf_done(&waits->remainders);
 	idmap_done(&waits->remainder_index);
 }
+
+void waits_retire(struct tally *tally)
+{
+	tally_retire_all(tally, &metric_lock_wait, NULL);
+	tally_retire_all(tally, &metric_lock_contentions, NULL);
+	tally_retire_all(tally, &metric_lock_duration, NULL);
+	tally_retire_all(tally, &metric_lock_caller_wait, NULL);
+	tally_retire_all(tally, &metric_blame, "lock");
+}

@@ -20,3 +20,5 @@ void waits_follow_symbols(struct waits *waits, struct lock_probe *probe);
 /* Returns how many waits there were. */
 uint64_t waits_drain(struct waits *waits, struct lock_probe *probe);
 void waits_done(struct waits *waits);
+/* Ends the series that drains have made. */
+void waits_retire(struct tally *tally);

@@ -20,6 +20,8 @@ BLAME = "cgmeter_blame_seconds_total"
 LOST = "cgmeter_agent_lost_total"
 SECONDS = 4 if IN_GUEST else 1
 ONE_CPU = [max(os.sched_getaffinity(0))]
+# Time in a call is lock wait only so long as the machine's other work does not preempt the caller.
+URGENT = ["nice", "-n", "-15"]
 # tmpfs got a write function of its own in Linux 6.6.
 WRITE_FUNCTIONS = {"shmem_file_write_iter", "generic_file_write_iter"}
 
@@ -32,10 +34,11 @@ def config(**locks):
 
 
 @contextlib.contextmanager
-def held_file(holder, size=64 << 20):
+def held_file(holder, size=64 << 20, wrapper=()):
     """A tmpfs file whose lock a big writer in that cgroup holds nearly all the time."""
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
-        with holder.spawn(workload("pwriter"), file.name, size, 3600, cpus=ONE_CPU) as writer:
+        command = [*wrapper, workload("pwriter"), file.name, size, 3600]
+        with holder.spawn(*command, cpus=ONE_CPU) as writer:
             try:
                 wait_for(lambda: os.path.getsize(file.name) == size, "the first big write")
                 yield file.name
@@ -43,9 +46,19 @@ def held_file(holder, size=64 << 20):
                 writer.kill()
 
 
-def small_writer(cgroup, path, seconds=SECONDS):
+def small_writer(cgroup, path, seconds=SECONDS, wrapper=()):
     """On the holder's CPU, where it cannot spin for the lock unseen."""
-    return cgroup.spawn(workload("pwriter"), path, 1, seconds, cpus=ONE_CPU)
+    return cgroup.spawn(*wrapper, workload("pwriter"), path, 1, seconds, cpus=ONE_CPU)
+
+
+def storm_until_seen(agent, unit, kinds, *types):
+    """Whether threads collide is up to the scheduler, so repeats a storm until they have."""
+    def seen():
+        unit.run(workload("lockstorm"), kinds, 4, SECONDS / 2)
+        metrics = agent.fresh()
+        enough = all(metrics.total(CONTENTIONS, id=unit.path, type=name) >= 20 for name in types)
+        return metrics if enough else None
+    return wait_for(seen, f"waits of the types {types}", 3 * PATIENCE)
 
 
 @contextlib.contextmanager
