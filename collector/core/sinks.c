@@ -82,9 +82,9 @@ int sinks_reconfigure(struct sinks *sinks, const struct config *config, struct e
 		const struct config *old = TAKE(sink->env.config, config);
 		int err = 0;
 
-		if (!sink->running)
+		if (!sink->running && !sink->ops->needs_restart)
 			err = start_sink(sink, error);
-		else if (sink->ops->reconfigure)
+		else if (sink->running && sink->ops->reconfigure)
 			err = sink->ops->reconfigure(sink->state, old, error);
 		if (err < 0)
 			result = err;

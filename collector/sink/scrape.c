@@ -211,6 +211,7 @@ static bool scrape_enabled(const struct config *config)
 const struct sink_ops scrape_sink = {
 	.name = "scrape",
 	.enabled = scrape_enabled,
+	.needs_restart = true,
 	.start = scrape_start,
 	.submit = scrape_submit,
 	.snapshot = scrape_snapshot,

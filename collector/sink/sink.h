@@ -22,6 +22,7 @@ struct sink_env {
 struct sink_ops {
 	const char *name;
 	bool (*enabled)(const struct config *config);
+	bool needs_restart; /* a reload does not start it */
 	/* A failure at start-up ends the agent: the user asked for this destination. */
 	int (*start)(const struct sink_env *env, void **ret, struct error *error);
 	/* Take a reference to keep the batch. */

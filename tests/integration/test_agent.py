@@ -166,6 +166,16 @@ class TestReload:
 
         assert json.loads(agent.get(path)[1].splitlines()[0])["interval_ns"] == 3600 * 10**9
 
+    def test_a_reload_opens_no_port(self, start_agent):
+        agent = start_agent({**USAGE_ONLY, "listen": "off"}, wait=False)
+        agent.wait_log("usage: ")
+        agent.write_config(USAGE_ONLY)
+        agent.wait_log("config: reloaded")
+
+        assert "listen: the new value takes effect when the agent is restarted" in agent.log
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", agent.port)).close()
+
     def test_a_key_that_needs_a_restart_says_so(self, start_agent):
         agent = start_agent(USAGE_ONLY)
         metrics = agent.reload({**USAGE_ONLY, "node": "renamed"})
