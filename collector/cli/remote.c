@@ -1,6 +1,7 @@
 #include "cli/remote.h"
 
 #include <curl/curl.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -9,6 +10,8 @@
 
 #define PATIENCE_NS (30 * NS_PER_SECOND)
 #define POLL_US 10000
+/* A healthy agent gets this long to answer, so that Ctrl-C still prints what was measured. */
+#define GRACE_NS (2 * NS_PER_SECOND)
 
 DEFINE_CLEANUP(CURL *, curl_easy_cleanup)
 
@@ -18,6 +21,17 @@ static size_t keep_body(char *data, _unused_ size_t one, size_t size, void *cont
 
 	buf_add(body, data, size);
 	return body->failed ? 0 : size;
+}
+
+/* The commands block these signals for their event loop, which does not turn while we wait. */
+static int is_interrupted(void *started_ns, _unused_ curl_off_t to_get, _unused_ curl_off_t got,
+			  _unused_ curl_off_t to_send, _unused_ curl_off_t sent)
+{
+	sigset_t pending;
+
+	return clock_monotonic_ns() - *(const uint64_t *)started_ns > GRACE_NS &&
+	       sigpending(&pending) == 0 &&
+	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
 }
 
 /* An agent that listens on every address is reached on loopback. */
@@ -49,6 +63,9 @@ static int get(CURL *curl, const char *url, struct buf *body, struct error *erro
 	code = curl_easy_perform(curl);
 	if (body->failed)
 		return error_no_memory(error);
+	if (code == CURLE_ABORTED_BY_CALLBACK)
+		return error_set(error, -EINTR, "interrupted while waiting for the agent at %s",
+				 url);
 	if (code != CURLE_OK)
 		return error_set(error, code == CURLE_COULDNT_CONNECT ? -ECONNREFUSED : -EIO,
 				 "cannot read from the agent at %s: %s", url,
@@ -62,13 +79,18 @@ int remote_snapshot(const char *listen, struct pool *pool, struct batch **ret,
 {
 	_cleanup_(curl_easy_cleanupp) CURL *curl = curl_easy_init();
 	_cleanup_(buf_done) struct buf body = {};
-	uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+	uint64_t started_ns = clock_monotonic_ns(), deadline_ns = started_ns + PATIENCE_NS;
 	const char *ticket;
 	char url[512];
 	int status;
 
+	if (!curl)
+		return error_no_memory(error);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_interrupted);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &started_ns);
 	make_url(url, sizeof(url), listen, "");
-	status = curl ? get(curl, url, &body, error) : error_no_memory(error);
+	status = get(curl, url, &body, error);
 	if (status < 0)
 		return status;
 	ticket = text_after(body.data, "cgmeter ticket ");

@@ -1,10 +1,12 @@
 """The command line: help, mistakes, check and stat."""
 
 import json
+import signal
+import socket
 import subprocess
 
 import pytest
-from harness import REPO, server_program, workload
+from harness import CGMETER, PATIENCE, REPO, server_program, workload
 from harness.agent import cgmeter
 from harness.exposition import Metrics
 
@@ -116,6 +118,16 @@ def test_something_else_on_the_port_is_named(prometheus):
 
     assert result.returncode == 1
     assert "is no cgmeter agent" in result.stderr
+
+
+def test_ctrl_c_ends_the_wait_for_an_agent_that_does_not_answer():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(PATIENCE)
+        command = [CGMETER, "stat", "--listen", f"127.0.0.1:{mute.getsockname()[1]}"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as stat, mute.accept()[0]:
+            stat.send_signal(signal.SIGINT)
+            assert "interrupted while waiting for the agent" in stat.stderr.read()
+            assert stat.wait() == 1
 
 
 def test_the_metrics_page_is_current():
