@@ -68,7 +68,8 @@ int bpf_load_failed(int err, const char *step, struct error *error)
 
 	if (err == -EPERM)
 		hint = "a user namespace, seccomp profile, security module or kernel lockdown "
-		       "forbids it";
+		       "forbids it; before Linux 5.11, so does a low `ulimit -l` without "
+		       "CAP_SYS_RESOURCE";
 	else if (err == -ENOMEM || err == -E2BIG)
 		hint = "make the maps smaller or raise the memory limit";
 	return error_set(error, err, "cannot %s: %s; %s", step, strerror(-err), hint);
