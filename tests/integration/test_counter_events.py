@@ -94,7 +94,7 @@ def test_more_events_than_the_shared_engine_has_slots(cgroups, start_agent):
     metrics = agent.fresh()
     for number in range(70):
         assert_pages(count(metrics, unit, f"e{number}"), PAGES)
-    assert metrics.value("cgmeter_agent_counter_events", engine="cgroup") > 0
+    assert metrics.value("cgmeter_agent_counted_events", engine="cgroup") > 0
 
 
 @pytest.mark.host_only

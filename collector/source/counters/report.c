@@ -10,7 +10,7 @@
 #define REFUSED_WORD_MAX 32
 
 static DEFINE_METRIC(metric_engine_events) = {
-	.name = "cgmeter_agent_counter_events",
+	.name = "cgmeter_agent_counted_events",
 	.help = "How many events each engine counts: shared, cgroup or uncore.",
 	.unit = "{event}",
 	.type = METRIC_GAUGE,
