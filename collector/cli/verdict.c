@@ -19,6 +19,7 @@
 #define WAKE_UP_SECONDS 0.00025
 #define BULK_OF_WINDOW 0.2
 #define STALL_OF_WINDOW 0.05
+#define STARVING_OF_WINDOW 0.5
 
 static double views_sum(const struct unit_views *views, const struct metric *metric,
 			const char *label, const char *value)
@@ -126,11 +127,16 @@ static double cause_seconds(const struct verdict *verdict, const struct share *s
 	return sum;
 }
 
-/* Without the scheduler source, the cgroup's files still tell that it waits, and if for its limit.
+/*
+ * The scheduler source may be off, and counts a wait only when it ends, which one that starves does
+ * not. The cgroup's files still tell that the unit waits, and whether for its limit.
  */
 static struct share cpu_stall_from_files(const struct verdict *verdict)
 {
-	if (!isnan(verdict->cpu_wait))
+	bool starves = verdict->cpu_stall >= STARVING_OF_WINDOW * window_seconds(verdict->window) &&
+		       verdict->cpu_wait < verdict->cpu_stall / 10;
+
+	if (!isnan(verdict->cpu_wait) && !starves)
 		return (struct share){ "cpu", "unknown" };
 	if (verdict->throttled >= fmax(verdict->cpu_stall, 0) / 2)
 		return (struct share){ "cpu", "quota", .seconds = verdict->throttled };

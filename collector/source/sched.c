@@ -4,12 +4,15 @@
 #include <bpf/bpf.h>
 
 #include "base/bpf_load.h"
+#include "base/clock.h"
 #include "model/blame.h"
 #include "source/brake.h"
 #include "source/switch_hook.h"
 
 /* The programs keep 16 bits of it. */
 #define EPOCH_MAX 0xffff
+/* Maps that are full now and then are one problem, not one for each interval. */
+#define PROBLEM_LASTS_NS (300 * NS_PER_SECOND)
 
 static const double bounds[SCHED_BOUNDS] = { 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1 };
 
@@ -30,6 +33,7 @@ struct sched {
 	struct brake brake;
 	uint32_t epoch;
 	struct sched_losses lost;
+	uint64_t full_at_ns;
 	uint64_t failed_reads;
 	struct run_cost *costs; /* room for one of each possible CPU */
 };
@@ -81,10 +85,14 @@ static void report_losses(struct sched *sched)
 	tally_lost(tally, "sched", "culprit_map_full", now.culprits - before.culprits);
 	tally_lost(tally, "sched", "task_slot_taken", now.tasks - before.tasks);
 	tally_lost(tally, "sched", "read_failed", TAKE(sched->failed_reads, 0));
-	if (now.waits > 0 || now.culprits > 0)
+	if (now.waits != before.waits || now.culprits != before.culprits) {
+		sched->full_at_ns = clock_monotonic_ns();
 		component_raise(sched->env->component, "sched.map_entries", "map_full",
 				"the maps were full, so waits were lost or have no culprit; raise "
 				"it or shorten the interval");
+	} else if (clock_monotonic_ns() - sched->full_at_ns > PROBLEM_LASTS_NS) {
+		component_resolve(sched->env->component, "sched.map_entries");
+	}
 }
 
 static void sched_collect(void *source)

@@ -60,6 +60,22 @@ def test_why_names_the_limit_and_the_own_threads(cgroups, start_agent):
     assert why(agent, "crowded")["verdict"]["cause"] == "self"
 
 
+@pytest.mark.skipif(not os.path.exists("/proc/pressure"), reason="needs PSI")
+def test_why_sees_a_unit_that_starves_throughout(cgroups, start_agent):
+    agent = start_agent()
+    starved, hog = cgroups.named("starved", ["cpu"]), cgroups.named("hog", ["cpu"])
+    burner = starved.spawn(workload("burn"), "-w", cpus=[CPU])
+    burner.stdout.readline()
+    starved.weigh(1)
+    hog.weigh(10_000)
+    hog.spawn(workload("burn"), cpus=[CPU])
+    print(file=burner.stdin, flush=True)
+    verdict = why(agent, "starved")["verdict"]
+    hog.remove()
+
+    assert verdict["resource"] == "cpu"
+
+
 def test_why_names_the_holder_of_a_lock(cgroups, start_agent, tmp_path):
     path = f"/dev/shm{cgroups.path}"
     try:

@@ -8,7 +8,7 @@ import secrets
 import signal
 import subprocess
 
-from . import PATIENCE, wait_for, workload
+from . import IN_GUEST, PATIENCE, wait_for, workload
 
 
 def _find_mounts():
@@ -130,7 +130,8 @@ class CgroupTree:
 
     def outweigh_the_rest(self):
         """Keeps whatever else this machine runs off the CPUs of our cgroups with controller cpu."""
-        Cgroup(self, self.path, ["cpu"]).weigh(10_000)
+        if not IN_GUEST:
+            Cgroup(self, self.path, ["cpu"]).weigh(10_000)
 
     def __enter__(self):
         return self
