@@ -24,7 +24,7 @@ struct loaded {
 
 void reply_add_text(struct parser_reply *reply, const char *text)
 {
-	size_t length = strnlen(text ?: "", PARSER_TEXT_MAX - 1);
+	size_t length = text ? strnlen(text, PARSER_TEXT_MAX - 1) : 0;
 
 	*(char *)mempcpy(reply->texts + reply->text_size, text ?: "", length) = '\0';
 	reply->text_size += length + 1;
