@@ -117,6 +117,7 @@ static void add_paragraph(struct buf *out, struct buf *text, size_t width)
 static void write_figures(const struct verdict *verdict, struct buf *text)
 {
 	double seconds = window_seconds(verdict->window);
+	bool by_files = isnan(verdict->cpu_wait) || verdict->starves;
 
 	if (verdict->ran == 0)
 		buf_printf(text, "In %s it did not run. ", SECONDS(seconds));
@@ -124,7 +125,9 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 		buf_printf(text, "In %s it ran for %s. ", SECONDS(seconds), SECONDS(verdict->ran));
 	else
 		buf_printf(text, "Measured for %s. ", SECONDS(seconds));
-	if (verdict->cpu_wait > 0 && verdict->cpu_waits > 0)
+	if (verdict->starves)
+		buf_add_text(text, "It is still waiting for a CPU. ");
+	else if (verdict->cpu_wait > 0 && verdict->cpu_waits > 0)
 		buf_printf(text, "It waited %s for a CPU, %s at a time. ",
 			   SECONDS(verdict->cpu_wait),
 			   SECONDS(verdict->cpu_wait / verdict->cpu_waits));
@@ -153,9 +156,9 @@ static void write_figures(const struct verdict *verdict, struct buf *text)
 			   text_printable(printable, sizeof(printable), words));
 	}
 	buf_add_text(text, ". ");
-	if (isnan(verdict->cpu_wait) && verdict->throttled >= SMALLEST_SHARE * seconds)
+	if (by_files && verdict->throttled >= SMALLEST_SHARE * seconds)
 		buf_printf(text, "Its CPU limit stopped it for %s. ", SECONDS(verdict->throttled));
-	if (isnan(verdict->cpu_wait) && verdict->cpu_stall >= SMALLEST_SHARE * seconds)
+	if (by_files && verdict->cpu_stall >= SMALLEST_SHARE * seconds)
 		buf_printf(text, "It was under CPU pressure for %s. ", SECONDS(verdict->cpu_stall));
 	if (verdict->memory_stall >= SMALLEST_SHARE * seconds)
 		buf_printf(text, "It stalled on memory for %s. ", SECONDS(verdict->memory_stall));

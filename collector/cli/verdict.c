@@ -133,10 +133,7 @@ static double cause_seconds(const struct verdict *verdict, const struct share *s
  */
 static struct share cpu_stall_from_files(const struct verdict *verdict)
 {
-	bool starves = verdict->cpu_stall >= STARVING_OF_WINDOW * window_seconds(verdict->window) &&
-		       verdict->cpu_wait < verdict->cpu_stall / 10;
-
-	if (!isnan(verdict->cpu_wait) && !starves)
+	if (!isnan(verdict->cpu_wait) && !verdict->starves)
 		return (struct share){ "cpu", "unknown" };
 	if (verdict->throttled >= fmax(verdict->cpu_stall, 0) / 2)
 		return (struct share){ "cpu", "quota", .seconds = verdict->throttled };
@@ -205,6 +202,8 @@ void verdict_make(const struct batch *window, const struct unit_views *views, st
 		.memory_stall = views_sum(views, &metric_pressure, "resource", "memory"),
 		.io_stall = views_sum(views, &metric_pressure, "resource", "io"),
 	};
+	ret->starves = ret->cpu_stall >= STARVING_OF_WINDOW * window_seconds(window) &&
+		       ret->cpu_wait < ret->cpu_stall / 10;
 	name_views(views, ret->name);
 	for (size_t i = 0; i < views->count; i++)
 		view_for_each(sample, &views->items[i])

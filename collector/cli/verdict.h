@@ -23,6 +23,7 @@ struct verdict {
 	struct share shares[VERDICT_SHARES_MAX]; /* the largest first */
 	size_t share_count;
 	const struct sample *top_caller; /* NULL if no caller is known */
+	bool starves; /* its waits for a CPU have not ended, so cpu_wait lacks them */
 	bool in_trouble;
 	struct share main; /* if in trouble: the largest share of the cause that weighs most */
 };
