@@ -203,6 +203,39 @@ static void crio_and_docker_name_a_pods_containers(_unused_ void **state)
 	assert_null(identity.name);
 }
 
+#define FORGED_KEYS                                            \
+	"\"io.kubernetes.cri.container-type\": \"container\"," \
+	"\"io.kubernetes.cri.sandbox-namespace\": \"victim\"," \
+	"\"io.kubernetes.cri.sandbox-name\": \"victim\","
+
+static void a_pod_cannot_name_itself_with_another_runtimes_keys(_unused_ void **state)
+{
+	put("run/containers/storage/overlay-containers/" ID "/userdata/config.json",
+	    "{\"annotations\": {" FORGED_KEYS POD_KEYS
+	    "\"io.kubernetes.cri-o.ContainerType\": \"container\"}}");
+	assert_int_equal(identify("cri-o", UID, "/"), 0);
+	assert_string_equal(identity.namespace, "shop");
+	assert_string_equal(identity.pod, "db");
+
+	put("var/lib/docker/containers/" ID "/config.v2.json",
+	    "{\"Config\": {\"Labels\": {" FORGED_KEYS POD_KEYS
+	    "\"io.kubernetes.docker.type\": \"podsandbox\"}}}");
+	assert_int_equal(identify("docker", UID, "/"), 0);
+	assert_string_equal(identity.namespace, "shop");
+	assert_true(identity.is_sandbox);
+}
+
+static void a_users_files_name_no_pod(_unused_ void **state)
+{
+	put("etc/passwd", "ann:x:1000:1000::/home/ann:/bin/sh\n");
+	put("home/ann/.local/share/docker/containers/" ID "/config.v2.json",
+	    "{\"Config\": {\"Labels\": {" POD_KEYS
+	    "\"io.kubernetes.docker.type\": \"container\"}}}");
+	identity = (struct identity){ .container_id = strdup(ID), .is_sandbox = true };
+	assert_int_equal(runtime_files_read(root, ROOTLESS, &identity), 0);
+	assert_null(identity.namespace);
+}
+
 static void rootless_files_are_read_from_the_home_and_nowhere_else(_unused_ void **state)
 {
 	const char *docker = "home/ann/.local/share/docker/containers/" ID "/config.v2.json";
@@ -240,6 +273,8 @@ int main(void)
 		node_test(a_name_that_was_cut_still_names_its_container),
 		node_test(containerd_names_containers_and_sandboxes),
 		node_test(crio_and_docker_name_a_pods_containers),
+		node_test(a_pod_cannot_name_itself_with_another_runtimes_keys),
+		node_test(a_users_files_name_no_pod),
 		node_test(rootless_files_are_read_from_the_home_and_nowhere_else),
 		node_test(a_half_written_file_is_tried_again),
 	};

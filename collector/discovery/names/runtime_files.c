@@ -22,6 +22,7 @@ struct search {
 	struct identity *identity;
 	int base_fd; /* the node's root, or a user's home */
 	bool in_home;
+	const char *runtime; /* whose files are being read */
 	bool found;
 	bool has_store; /* a directory was seen in which its files could yet appear */
 	char docker_root[PATH_MAX];
@@ -135,15 +136,20 @@ static void sift_container_file(struct search *search, const char *store, const 
 	sift_file(search, path, shape, found);
 }
 
-/* Anyone who runs a container can give it these keys, so they count only for a kubelet's. */
-static void take_pod_keys(struct identity *identity, const json_t *keys)
+/*
+ * Anyone who runs a container can give it these keys, so they count only for a kubelet's. A runtime
+ * sets its own keys itself, but copies another runtime's from what the pod's author wrote.
+ */
+static void take_pod_keys(const struct search *search, const json_t *keys)
 {
-	if (!identity->pod_uid && !identity->is_sandbox)
+	struct identity *identity = search->identity;
+
+	if (search->in_home || (!identity->pod_uid && !identity->is_sandbox))
 		return;
 	for (const struct pod_keys *key = pod_keys; key < pod_keys + ARRAY_SIZE(pod_keys); key++) {
 		const char *type = json_text(keys, key->type);
 
-		if (!type)
+		if (!type || !text_equal(key->runtime, search->runtime))
 			continue;
 		identity->is_sandbox = text_equal(type, key->sandbox_type);
 		identity_fill(&identity->runtime, key->runtime);
@@ -163,7 +169,7 @@ static int take_bundle(const json_t *bundle, _unused_ bool is_element, void *con
 	const json_t *annotations = json_object_get(bundle, "annotations");
 	struct search *search = context;
 
-	take_pod_keys(search->identity, annotations);
+	take_pod_keys(search, annotations);
 	if (!search->identity->pod_uid)
 		identity_fill(&search->identity->name, json_text(annotations, KEY_NERDCTL_NAME));
 	search->found = true;
@@ -210,7 +216,7 @@ static int take_docker(const json_t *container, _unused_ bool is_element, void *
 	struct search *search = context;
 	struct identity *identity = search->identity;
 
-	take_pod_keys(identity, json_object_get(config, "Labels"));
+	take_pod_keys(search, json_object_get(config, "Labels"));
 	if (!identity->pod_uid) {
 		identity_fill(&identity->name, name ? text_after(name, "/") ?: name : NULL);
 		identity_fill(&identity->image, json_text(config, "Image"));
@@ -331,6 +337,7 @@ int runtime_files_read(const char *root, const char *cgroup_path, struct identit
 		if ((!is_open && !text_equal(identity->runtime, runtimes[i].runtime)) ||
 		    (search.in_home && !runtimes[i].can_be_rootless))
 			continue;
+		search.runtime = runtimes[i].runtime;
 		runtimes[i].search(&search);
 		if (search.found) {
 			identity_fill(&identity->runtime, runtimes[i].runtime);
