@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "io/http_secrets.h"
 
 #define BODY_KEPT (64 * 1024UL)
@@ -250,6 +251,11 @@ static int finish(struct http_client *client, CURLcode code, struct http_respons
 	if (client->data_error < 0)
 		return error_set(error, client->data_error, "cannot use the response: %s",
 				 strerror(-client->data_error));
+	/* curl goes on to quote the variable, with its password. */
+	if (text_after(client->reason, "Unsupported proxy"))
+		return error_set(error, -EIO,
+				 "http_proxy, https_proxy or all_proxy is not a proxy's URL; in a "
+				 "password, write special characters as %%XX");
 	/* A server may refuse a request and hang up without reading it: the refusal stands. */
 	if (code != CURLE_OK && client->body.size < BODY_KEPT && status < 300) {
 		http_client_redact(client, client->reason);

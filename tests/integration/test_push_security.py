@@ -160,3 +160,12 @@ def test_proxy_variables_are_honoured(receiver, start_agent):
         assert not receiver.requests
         start_agent(push_config(receiver.url), env={**env, "NO_PROXY": "127.0.0.1"})
         receiver.accepted(1)
+
+
+@pytest.mark.parametrize("start", ["http://me:hush word@", "htp://me:hush@"])
+def test_a_malformed_proxy_variable_is_not_quoted(receiver, start_agent, start):
+    agent = start_agent(push_config(receiver.url), args=["--verbose"],
+                        env={"http_proxy": receiver.origin.replace("http://", start)})
+    agent.wait_log("keeping the data")
+    agent.stop()
+    assert "is not a proxy's URL" in agent.log and "hush" not in agent.log
