@@ -125,6 +125,16 @@ def test_a_full_disk_loses_nothing(receiver, small_disk, start_agent, spool_dir)
     wait_complete(agent, lambda: collections_in(receiver.accepted()))
 
 
+def test_a_backlog_too_large_for_memory_stays_on_the_disk(receiver, start_agent, spool_dir):
+    spool.write_segment(spool_dir / spool.name_for(receiver.url), 1,
+                        [spool.Record(now_ms(), bytes(1 << 20))] * 17)
+    receiver.fault = status(503)
+    agent = start_agent(config(spool_dir, receiver.url))
+    agent.reload(push_config(receiver.url, spool={"dir": "off"}))
+    agent.wait_log(f"it stays in {spool_dir}")
+    assert lost(agent.fresh()) == 0
+
+
 def test_a_read_only_disk_loses_nothing(receiver, small_disk, start_agent, spool_dir):
     earlier_run(spool_dir / spool.name_for(receiver.url), now_ms() - 1000)
     small_disk("ro")

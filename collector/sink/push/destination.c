@@ -146,9 +146,12 @@ static void move_spool(struct destination *destination)
 	const struct push_settings *settings = destination->settings;
 	_cleanup_(spool_freep) struct spool *spool =
 		spool_new(settings->spool_path, &settings->limits);
+	uint64_t disk_bytes = spool_stats(destination->spool)->disk_bytes;
 	int err = spool ? spool_recover(spool) : -ENOMEM;
 
-	if (err < 0 && (!spool || spool_stats(destination->spool)->disk_bytes > 0)) {
+	if (!settings->spool_path && disk_bytes > SPOOL_MEMORY_MAX)
+		err = -ENOMEM;
+	if (err < 0 && (!spool || disk_bytes > 0)) {
 		log_warning("push: %s: cannot move the spool (%s); it stays in %s", settings->label,
 			    strerror(-err), spool_path(destination->spool) ?: "memory");
 		return;
