@@ -78,6 +78,17 @@ void cgroup_counters_stage(const struct cgroup_target *target, const struct cgro
 	}
 }
 
+/* A going counter's last reading is from before the change, which `counted` shows already. */
+static bool is_nested(const struct cgroup_target *target, const struct counter *counter,
+		      const struct event *event)
+{
+	if (!target->enclosing)
+		return false;
+	if (counter_stays(counter))
+		return group_set_find(&target->enclosing->counted, event->label);
+	return meter_has_counted(&target->enclosing->meter, counter->place.cpu, event->label);
+}
+
 static void credit(const struct counter *counter, struct event *event, const struct reading *gain,
 		   void *context)
 {
@@ -85,8 +96,7 @@ static void credit(const struct counter *counter, struct event *event, const str
 
 	if (gain->count || gain->enabled_ns)
 		ledger_credit(target->ledger, target->unit, event, counter->place.cpu, gain,
-			      target->enclosing &&
-				      group_set_find(&target->enclosing->counted, event->label));
+			      is_nested(target, counter, event));
 }
 
 void cgroup_counters_commit(const struct cgroup_target *target, bool restart)

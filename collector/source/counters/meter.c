@@ -166,3 +166,14 @@ void meter_read(struct meter *meter, const struct meter_reader *reader)
 		if (counter_stays(counter))
 			read_counter(counter, reader);
 }
+
+bool meter_has_counted(const struct meter *meter, int cpu, const char *label)
+{
+	if (cpu >= meter->cpu_end)
+		return false;
+	for (const struct counter *counter = meter->by_cpu[cpu]; counter; counter = counter->next)
+		for (size_t i = 0; counter->stage != COUNTER_FRESH && i < counter->count; i++)
+			if (strcmp(counter->members[i].event->label, label) == 0)
+				return true;
+	return false;
+}

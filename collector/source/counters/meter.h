@@ -36,6 +36,8 @@ int meter_want_everywhere(struct meter *meter, const struct group *group, const 
 void meter_commit(struct meter *meter, const struct meter_reader *reader, bool restart);
 void meter_sweep(struct meter *meter);
 void meter_read(struct meter *meter, const struct meter_reader *reader);
+/* Whether the event was counted on that CPU before the change that is under way, if any. */
+bool meter_has_counted(const struct meter *meter, int cpu, const char *label);
 
 static inline bool counter_stays(const struct counter *counter)
 {
