@@ -212,6 +212,20 @@ def test_units_beyond_the_descriptor_limit_are_absent_until_there_is_room(cgroup
     assert_pages(count(agent.fresh(), last), PAGES)
 
 
+@needs_v2
+def test_a_short_life_without_descriptors_counts_as_lost(cgroups, start_agent):
+    more = {"cgroups": {"exclude": ["*.service"]}}
+    agent = start_agent(only_counters({**more, "interval": "1h"}, engine="cgroup"),
+                        wrapper=FEW_DESCRIPTORS)
+    # Each needs three descriptors a CPU, and 192 are to be had.
+    units = [cgroups.container() for _ in range(80)]
+    wait_for(lambda: perf_descriptors(agent) >= 128, "the agent to use up its descriptors")
+    for unit in units:
+        unit.remove()
+    agent.reload(only_counters(more, engine="cgroup"))
+    assert lost(agent.fresh(), "unit_not_opened") >= 80 - 192 // (3 * os.cpu_count())
+
+
 @pytest.mark.skipif("perf_event" not in V1, reason="needs a v1 perf_event hierarchy")
 def test_a_unit_without_a_perf_event_directory_is_absent_until_it_has_one(cgroups, start_agent):
     unit = cgroups.container()

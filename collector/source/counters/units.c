@@ -132,7 +132,7 @@ void unit_stop(struct counters *counters, struct unit *unit)
 	if (!state)
 		return;
 	unit_read(counters, unit);
-	counters->ledger.losses[LOSS_UNIT_NOT_OPENED] += state->cgroup.obstacle == OBSTACLE_GONE;
+	counters->ledger.losses[LOSS_UNIT_NOT_OPENED] += state->cgroup.obstacle != OBSTACLE_NONE;
 	cgroup_counters_done(&state->cgroup);
 	group_set_done(&state->wanted);
 	group_set_done(&state->shown);
