@@ -42,6 +42,10 @@ const char *perf_open_advice(int err)
 	if (has_capability(CAP_SYS_ADMIN))
 		return "no permission to open perf events; a user namespace, seccomp profile or "
 		       "security module forbids it";
+	if (has_capability(CAP_PERFMON))
+		return "no permission to open perf events; Debian's kernels want CAP_SYS_ADMIN "
+		       "(the "
+		       "chart's sysAdmin), or kernel.perf_event_paranoid at most 2";
 	return "no permission to open perf events; run as root, or with CAP_PERFMON and "
 	       "kernel.perf_event_paranoid at most 2";
 }
