@@ -120,7 +120,8 @@ def test_totals_go_on_through_reloads_under_load(engine, cgroups, start_agent):
     agent = start_agent(only_counters(engine=engine, groups=[["page-faults", "cs"]]))
     process = ready(unit.spawn(STEPS, "flow"))
     seen = []
-    for groups in ([["page-faults", "cs"], ["migrations"]], [["minor-faults", "faults"]],
+    # Not minor-faults: its first event patches kernel code that is hot here, and QEMU 7.2 can hang.
+    for groups in ([["page-faults", "cs"], ["migrations"]], [["major-faults", "faults"]],
                    [["cycles"], ["page-faults"]]):
         seen.append(count(agent.reload(only_counters(engine=engine, groups=groups)), unit))
     agent.process.send_signal(signal.SIGHUP)
@@ -130,7 +131,7 @@ def test_totals_go_on_through_reloads_under_load(engine, cgroups, start_agent):
     assert seen == sorted(seen)
     # A stretch of a few milliseconds counted twice would show; starting takes some 40 faults.
     assert pages <= count(metrics, unit) <= pages + 500
-    assert not {"context-switches", "cpu-migrations", "minor-faults"} & {
+    assert not {"context-switches", "cpu-migrations", "major-faults"} & {
         sample.labels["event"] for name in (EVENTS, RATIO) for sample in metrics.select(name)}
 
 
