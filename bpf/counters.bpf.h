@@ -22,6 +22,7 @@
 struct counters_cpu {
 	__u64 cgroup_id;
 	__u32 pid;
+	volatile bool is_arriving; /* counters_on_arrival() is at work */
 	union counters_mode mode;
 	struct counters_chunk last[COUNTERS_CHUNKS];
 	__u8 known[COUNTERS_CHUNKS]; /* a bit for each slot whose last reading is valid */
@@ -184,9 +185,33 @@ static __always_inline void counters_switch(__u32 pid, __u32 next_pid, __u64 cgr
 /* Settles for the current task, which keeps the CPU. */
 static __always_inline void counters_flush(bool force)
 {
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
 	__u32 pid = bpf_get_current_pid_tgid();
 
-	counters_switch(pid, pid, pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY, force);
+	if (state && !state->is_arriving)
+		counters_switch(pid, pid, pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY,
+				force);
+}
+
+/*
+ * Runs in a task that has just got the CPU. If we did not see that switch, the turn before ends
+ * here and is not mixed with this one. Interrupts are on, so a flush must keep out meanwhile.
+ */
+static __always_inline void counters_on_arrival(void)
+{
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
+	__u32 pid = bpf_get_current_pid_tgid();
+	__u64 cgroup_id;
+
+	if (!state || state->pid == pid)
+		return;
+	state->is_arriving = true;
+	cgroup_id = pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY;
+	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
+		counters_note(COUNTERS_SWITCH_UNSEEN);
+	state->pid = pid;
+	counters_switch(pid, pid, cgroup_id, false);
+	state->is_arriving = false;
 }
 
 static __always_inline bool counters_may_run_elsewhere(const struct task_struct *task,

@@ -44,6 +44,14 @@ int cgmeter_flush(void)
 	return 0;
 }
 
+/* Linux 6.15 and later. */
+SEC("tp_btf/sched_exit_tp")
+int cgmeter_arrival(void *unused __attribute__((unused)))
+{
+	counters_on_arrival();
+	return 0;
+}
+
 SEC("tp_btf/cgroup_attach_task")
 int cgmeter_move(__u64 *args)
 {

@@ -33,6 +33,7 @@ static void prepare_sched(struct switch_bpf *skeleton, const struct config *conf
 static void prepare_counters(struct switch_bpf *skeleton, const struct counters_config *config,
 			     bool wanted)
 {
+	static const char *const arrival[] = { "sched_exit_tp", NULL };
 	long spread =
 		config->per_cpu ? COUNTERS_ENTRIES_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN) : 0;
 	uint32_t entries = config->map_entries ?: MAX(COUNTERS_ENTRIES, spread);
@@ -41,6 +42,8 @@ static void prepare_counters(struct switch_bpf *skeleton, const struct counters_
 	skeleton->rodata->with_counters = wanted;
 	bpf_program__set_autoload(skeleton->progs.cgmeter_flush, wanted);
 	bpf_program__set_autoload(skeleton->progs.cgmeter_move, wanted);
+	bpf_program__set_autoload(skeleton->progs.cgmeter_arrival,
+				  wanted && bpf_load_prepare(arrival, &(struct error){}) == 0);
 	bpf_map__set_max_entries(skeleton->maps.counters_moves, sysconf(_SC_PAGESIZE));
 	if (!wanted)
 		return;

@@ -54,8 +54,8 @@ def test_the_engines_agree_on_the_same_work(cgroups, start_agent):
     agents = [start_agent(only_counters(engine=engine, groups=groups))
               for engine in ("shared", "cgroup")]
     hops = [f"cpu={CPUS[turn % len(CPUS)]}" for turn in range(400)]
-    unit.run(STEPS, f"touch={PAGES}", "sleep=300", *hops, "loop=100000000" if IN_GUEST else
-             "loop=4000000000")
+    unit.run(STEPS, f"touch={PAGES}", f"sleep={300 if IN_GUEST else 2000}", *hops,
+             f"loop={500_000_000 if IN_GUEST else 4_000_000_000}")
     shared, cgroup = (agent.fresh() for agent in agents)
     assert count(shared, unit, "context-switches") >= 300
     for event in groups[0]:

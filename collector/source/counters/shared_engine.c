@@ -5,16 +5,18 @@
 #include <string.h>
 
 #include "base/bpf_load.h"
+#include "base/clock.h"
 #include "bpf/counters.h"
 #include "source/counters/moves.h"
 #include "source/switch_hook.h"
+
+#define DISTRUST_NS (60 * NS_PER_SECOND)
 
 _Static_assert(SHARED_EVENTS_MAX == COUNTERS_SLOTS, "each event needs a slot");
 
 static DEFINE_METRIC(metric_unseen) = {
 	.name = "cgmeter_agent_unseen_switches_total",
-	.help = "Switches between cgroups that the kernel did not report to the shared engine. The "
-		"work of both turns went to the second cgroup.",
+	.help = "Switches between cgroups that the kernel did not report to the shared engine.",
 	.unit = "{switch}",
 };
 
@@ -38,8 +40,20 @@ struct shared_engine {
 	struct layout layout; /* of the table that is drained next */
 	struct layout staged;
 	bool is_staged;
+	uint64_t distrust_until_ns;			 /* that the kernel reports every switch */
 	struct counters_mishaps *mishaps, *mishaps_seen; /* for each CPU */
 };
+
+/* It costs every switch a call, so it goes once the kernel has shown that it is not needed. */
+static void watch_arrivals(struct shared_engine *engine, bool wanted)
+{
+	struct bpf_link **link = &engine->bpf->links.cgmeter_arrival;
+
+	if (!wanted)
+		bpf_link__destroy(TAKE_PTR(*link));
+	else if (!*link && bpf_program__autoload(engine->bpf->progs.cgmeter_arrival))
+		*link = bpf_program__attach(engine->bpf->progs.cgmeter_arrival);
+}
 
 static int attach(struct shared_engine *engine, struct error *error)
 {
@@ -53,6 +67,8 @@ static int attach(struct shared_engine *engine, struct error *error)
 		return error_set(error, err,
 				 "cannot run a BPF program on each CPU: %s; that needs Linux 5.10",
 				 strerror(-err));
+	engine->distrust_until_ns = clock_monotonic_ns() + DISTRUST_NS;
+	watch_arrivals(engine, true);
 	err = moves_watch(&engine->moves, engine->bpf, engine->env->loop)
 		      ?: switch_hook_run(engine->hook, SWITCH_COUNTERS, true);
 	return err < 0 ? bpf_load_failed(err, "attach the shared engine's programs", error) : 0;
@@ -193,6 +209,8 @@ static void count_mishaps(struct shared_engine *engine)
 		engine->ledger->losses[LOSS_MAP_FULL] += added[COUNTERS_MAP_FULL];
 		if (added[COUNTERS_READ_FAILED])
 			ledger_read_failed(engine->ledger, (int)cpu, added[COUNTERS_READ_FAILED]);
+		if (added[COUNTERS_SWITCH_UNSEEN])
+			engine->distrust_until_ns = clock_monotonic_ns() + DISTRUST_NS;
 		tally_add(engine->env->tally, NULL, &metric_unseen, NULL,
 			  (double)added[COUNTERS_SWITCH_UNSEEN]);
 	}
@@ -210,6 +228,7 @@ void shared_engine_drain(struct shared_engine *engine)
 			      credit_chunk, engine) < 0)
 		engine->ledger->losses[LOSS_READ_FAILED]++;
 	count_mishaps(engine);
+	watch_arrivals(engine, clock_monotonic_ns() < engine->distrust_until_ns);
 	if (!TAKE(engine->is_staged, false))
 		return;
 	clear_spare_bank(engine, &engine->layout);
@@ -222,6 +241,8 @@ void shared_engine_free(struct shared_engine *engine)
 	if (!engine)
 		return;
 	moves_done(&engine->moves);
+	if (engine->bpf)
+		watch_arrivals(engine, false);
 	/* The program may stay for the scheduler source, and must then let go of our events. */
 	if (engine->layout.count) {
 		shared_engine_stage(engine, &(struct group_set){}, NULL, NULL, &(struct error){});
