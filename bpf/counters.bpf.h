@@ -23,6 +23,7 @@ struct counters_cpu {
 	__u64 cgroup_id;
 	__u32 pid;
 	volatile bool is_arriving; /* counters_on_arrival() is at work */
+	volatile bool owes_flush;  /* one came meanwhile */
 	union counters_mode mode;
 	struct counters_chunk last[COUNTERS_CHUNKS];
 	__u8 known[COUNTERS_CHUNKS]; /* a bit for each slot whose last reading is valid */
@@ -188,7 +189,9 @@ static __always_inline void counters_flush(bool force)
 	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
 	__u32 pid = bpf_get_current_pid_tgid();
 
-	if (state && !state->is_arriving)
+	if (state && state->is_arriving)
+		state->owes_flush = true;
+	else
 		counters_switch(pid, pid, pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY,
 				force);
 }
@@ -211,6 +214,12 @@ static __always_inline void counters_on_arrival(void)
 		counters_note(COUNTERS_SWITCH_UNSEEN);
 	state->pid = pid;
 	counters_switch(pid, pid, cgroup_id, false);
+	state->is_arriving = false;
+	if (!state->owes_flush)
+		return;
+	state->is_arriving = true;
+	state->owes_flush = false;
+	counters_switch(pid, pid, cgroup_id, true);
 	state->is_arriving = false;
 }
 
