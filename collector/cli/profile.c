@@ -33,13 +33,17 @@ struct session {
 	struct profile *profile;
 };
 
+static void forget_choice(struct session *session)
+{
+	views_done(&session->chosen);
+	batch_unrefp(&session->units);
+}
+
 static void session_done(struct session *session)
 {
 	profile_unref(session->profile);
 	buf_done(&session->ignored);
-	views_done(&session->chosen);
-	if (session->units)
-		batch_unref(session->units);
+	forget_choice(session);
 	agent_free(session->agent);
 	waiter_done(&session->waiter);
 	if (session->pool)
@@ -60,8 +64,9 @@ static int choose_units(struct session *session, struct error *error)
 		    : error_no_memory(error);
 	if (err < 0)
 		return err;
-	units = TAKE(session->units, units);
-	chosen = TAKE(session->chosen, chosen);
+	forget_choice(session);
+	session->units = TAKE_PTR(units);
+	session->chosen = TAKE(chosen, (struct unit_views){});
 	return 0;
 }
 
@@ -190,6 +195,7 @@ static void report_losses(const struct profiler_report *report)
 		[PROFILER_THROTTLED] = "times throttled by the kernel; lower --frequency",
 		[PROFILER_QUEUE_FULL] =
 			"records lost in a full queue; lower --frequency or --stack-size",
+		[PROFILER_CUT_SHORT] = "stacks cut short by a full queue; lower --frequency",
 		[PROFILER_LATE] = "records handled out of order",
 		[PROFILER_STACKS_FULL] = "samples kept without their stacks, for lack of memory",
 		[PROFILER_BAD_FILES] = "files left without symbols, as they crashed the parser",

@@ -65,11 +65,12 @@ static int read_event(const struct config *config, const char *name, struct samp
 	_cleanup_(machine_done) struct machine machine = {};
 	_cleanup_(event_freep) struct event *event = NULL;
 	struct error error;
-	int err = machine_load(config->paths.sys, &machine, &error);
 
-	if (err == 0 && !(event = event_resolve(&(struct resolver){ &machine }, name)))
-		err = error_no_memory(&error);
-	if (err < 0) {
+	if (machine_load(config->paths.sys, &machine, &error) == 0) {
+		event = event_resolve(&(struct resolver){ &machine }, name);
+		error_format(&error, "out of memory");
+	}
+	if (!event) {
 		log_error("%s", error.text);
 		return -EIO;
 	}

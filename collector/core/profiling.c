@@ -19,9 +19,10 @@ static DEFINE_METRIC(metric_samples) = {
 };
 
 static const char *const loss_reasons[PROFILER_FIGURES] = {
-	[PROFILER_LOST] = "ring_full",		[PROFILER_THROTTLED] = "throttled",
-	[PROFILER_QUEUE_FULL] = "queue_full",	[PROFILER_LATE] = "out_of_order",
-	[PROFILER_STACKS_FULL] = "stacks_full", [PROFILER_BAD_FILES] = "bad_file",
+	[PROFILER_CUT_SHORT] = "stack_dropped", [PROFILER_LOST] = "ring_full",
+	[PROFILER_THROTTLED] = "throttled",	[PROFILER_QUEUE_FULL] = "queue_full",
+	[PROFILER_LATE] = "out_of_order",	[PROFILER_STACKS_FULL] = "stacks_full",
+	[PROFILER_BAD_FILES] = "bad_file",
 };
 
 int profiling_start(struct profiling *profiling, const struct config *config,

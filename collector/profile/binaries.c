@@ -9,7 +9,6 @@
 #include "profile/debug_file.h"
 #include "profile/tenant_file.h"
 
-#define BINARIES_MAX 256
 #define BANNED_MAX 4096
 #define UNUSED_KEPT_NS (120 * NS_PER_SECOND)
 #define OPEN_RETRY_NS (100 * NS_PER_MS)
@@ -25,7 +24,8 @@ struct binary {
 	struct idmap sites;
 	size_t sites_size;
 	bool is_jit;
-	uint64_t jit_stamp, jit_checked_ns;
+	bool is_stale; /* its file was written over */
+	uint64_t stamp, jit_checked_ns;
 	char build_id[132];
 };
 
@@ -85,7 +85,7 @@ static struct binary *binary_new(int fd, uint64_t key)
 	struct binary *binary = calloc(1, sizeof(*binary));
 
 	if (binary)
-		*binary = (struct binary){ key, fd, -1 };
+		*binary = (struct binary){ key, fd, -1, .stamp = file_stamp(fd) };
 	else
 		close(fd);
 	return binary;
@@ -180,16 +180,14 @@ static struct binary *binary_of_file(struct binaries *binaries, const struct pro
 static struct binary *binary_of_jit(struct binaries *binaries, struct process *process)
 {
 	struct binary *binary = idmap_get(&binaries->by_key, process->jit_key);
-	const char *proc = binaries->tasks->files->proc;
-	char path[64];
+	const struct files *files = binaries->tasks->files;
 	int fd;
 
 	if (binary || binaries->now_ns < process->jit_retry_ns ||
 	    is_banned(binaries, process->jit_key))
 		return binary;
 	process->jit_retry_ns = binaries->now_ns + JIT_RECHECK_NS;
-	snprintf(path, sizeof(path), "/tmp/perf-%u.map", process_inner_pid(proc, process->pid));
-	fd = tenant_open(proc, process->pid, path);
+	fd = roots_open_perf_map(&files->roots, files->proc, process->pid);
 	binary = fd >= 0 ? binary_new(fd, hash_u64(hash_seed(), ++binaries->handles) | 1) : NULL;
 	if (!binary)
 		return NULL;
@@ -211,7 +209,7 @@ static void follow_jit(struct binaries *binaries, struct binary *binary)
 		return;
 	binary->jit_checked_ns = binaries->now_ns;
 	stamp = file_stamp(binary->fd);
-	if (TAKE(binary->jit_stamp, stamp) != stamp)
+	if (TAKE(binary->stamp, stamp) != stamp)
 		forget_sites(binaries, binary);
 }
 
@@ -244,6 +242,14 @@ static struct site *keep_reply(struct binaries *binaries, struct binary *binary,
 	return site;
 }
 
+/* Other containers with the same binary must not get their names from what is there now. */
+static bool notice_stale(struct binaries *binaries, struct binary *binary)
+{
+	binary->is_stale |= !binary->is_jit && file_stamp(binary->fd) != binary->stamp;
+	binaries->has_stale |= binary->is_stale;
+	return binary->is_stale;
+}
+
 const struct site *binaries_find(struct binaries *binaries, struct process *process,
 				 const struct mapping *mapping, uint64_t address)
 {
@@ -261,7 +267,7 @@ const struct site *binaries_find(struct binaries *binaries, struct process *proc
 		follow_jit(binaries, binary);
 	binary->used_ns = binaries->now_ns;
 	site = idmap_get(&binary->sites, offset);
-	if (site || is_banned(binaries, binary->key) ||
+	if (site || is_banned(binaries, binary->key) || notice_stale(binaries, binary) ||
 	    (!is_loaded(binaries, binary) && load(binaries, binary) < 0))
 		return site;
 	request.handle = binary->handle;
@@ -292,29 +298,31 @@ static void restrain_parser(struct binaries *binaries)
 		MAX(binaries->limits.dwarf_size / 2, binaries->limits.parser_size / 32);
 }
 
-void binaries_tidy(struct binaries *binaries, uint64_t now_ns)
-{
-	struct binary *binary;
-
-	binaries->now_ns = now_ns;
-	while (binaries->by_key.count > BINARIES_MAX)
-		drop_least_used(binaries);
-	if (binaries->cache_size > binaries->limits.cache_size)
-		idmap_for_each(binary, &binaries->by_key)
-			forget_sites(binaries, binary);
-	if (binaries->questions >= QUESTIONS_PER_CHECK)
-		restrain_parser(binaries);
-}
-
 static bool drop_if_unused(void *value, void *context)
 {
 	struct binaries *binaries = context;
 	struct binary *binary = value;
 
-	if (binaries->now_ns < binary->used_ns + UNUSED_KEPT_NS)
+	if (!binary->is_stale && binaries->now_ns < binary->used_ns + UNUSED_KEPT_NS)
 		return false;
 	binary_free(binaries, binary);
 	return true;
+}
+
+void binaries_tidy(struct binaries *binaries, uint64_t now_ns)
+{
+	struct binary *binary;
+
+	binaries->now_ns = now_ns;
+	while (binaries->by_key.count > binaries->limits.count)
+		drop_least_used(binaries);
+	if (TAKE(binaries->has_stale, false))
+		idmap_prune(&binaries->by_key, drop_if_unused, binaries);
+	if (binaries->cache_size > binaries->limits.cache_size)
+		idmap_for_each(binary, &binaries->by_key)
+			forget_sites(binaries, binary);
+	if (binaries->questions >= QUESTIONS_PER_CHECK)
+		restrain_parser(binaries);
 }
 
 void binaries_sweep(struct binaries *binaries, uint64_t now_ns)

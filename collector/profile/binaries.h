@@ -18,6 +18,7 @@ struct site {
 };
 
 struct binaries_limits {
+	size_t count;
 	size_t cache_size;    /* of the sites */
 	uint64_t parser_size; /* the parser starts afresh when it holds more than this */
 	uint64_t dwarf_size;  /* of one file */
@@ -34,6 +35,7 @@ struct binaries {
 	size_t cache_size;
 	uint64_t handles, questions;
 	uint64_t now_ns, asked_ns;
+	bool has_stale;
 	uint64_t deaths; /* of parsers, by files */
 };
 

@@ -14,9 +14,9 @@
 #include "base/text.h"
 #include "profile/tenant_file.h"
 
-#define OPEN_AHEAD_MAX 256
 /* An open file keeps its container's file system alive. */
 #define OPEN_AHEAD_NS (10 * NS_PER_SECOND)
+#define BACKLOG_MAX_NS (60 * NS_PER_SECOND)
 #define RECHECK_NS (100 * NS_PER_MS)
 #define DELETED " (deleted)"
 #define VDSO "[vdso]"
@@ -64,7 +64,9 @@ static struct mapped_file *find_or_add(struct files *files, const struct mmap_re
 
 struct mapped_file *files_get(struct files *files, const struct mmap_record *map, const char *path)
 {
-	struct mapped_file *file = find_or_add(files, map, path);
+	struct mapped_file *file =
+		idmap_get(&files->by_identity, hash_u64(identity(map, path), map->stamp))
+			?: find_or_add(files, map, path);
 
 	if (file)
 		file->references++;
@@ -127,49 +129,79 @@ static void close_fd(struct files *files, struct mapped_file *file)
 		close(take_fd(files, file));
 }
 
-void files_catch(struct files *files, const struct record *record, uint64_t now_ns)
+/* Records that wait in the queue still mean the old contents, and find them by their stamp. */
+static void retire(struct files *files, uint64_t key)
+{
+	struct mapped_file *file = idmap_remove(&files->by_identity, key);
+	uint64_t old_key = hash_u64(key, file->stamp);
+
+	if (!idmap_get(&files->by_identity, old_key) &&
+	    idmap_put(&files->by_identity, old_key, file) == 0)
+		return;
+	close_fd(files, file);
+	mapped_file_unref(file);
+}
+
+static void hold_root(struct files *files, uint32_t pid, uint64_t now_ns)
+{
+	roots_hold(&files->roots, files->proc, pid, now_ns + OPEN_AHEAD_NS, files->open_max);
+}
+
+uint64_t files_catch(struct files *files, const struct record *record, uint64_t now_ns)
 {
 	const struct mmap_record *map = &record->mmap;
 	struct mapped_file *file = find_or_add(files, map, record->text);
 	_cleanup_close_ int fd = -1;
 	uint64_t stamp;
 
-	if (!file || file->path[0] != '/' ||
-	    (file->stamp && now_ns < file->checked_ns + RECHECK_NS))
-		return;
+	if (!file && !idmap_get(&files->roots.by_pid, record->pid))
+		hold_root(files, record->pid, now_ns);
+	if (!file || file->path[0] != '/')
+		return 0;
+	if (file->stamp && now_ns < file->checked_ns + RECHECK_NS)
+		return file->stamp;
 	file->checked_ns = now_ns;
 	fd = find_contents(files, file,
 			   &(struct file_user){ record->pid, 0, map->start, map->end });
 	if (fd < 0)
-		return;
+		return file->stamp;
 	stamp = file_stamp(fd);
 	if (file->stamp && file->stamp != stamp) {
-		close_fd(files, file);
-		mapped_file_unref(idmap_remove(&files->by_identity, identity(map, record->text)));
+		retire(files, identity(map, record->text));
 		file = find_or_add(files, map, record->text);
 		if (!file)
-			return;
+			return 0;
 	}
 	file->stamp = stamp;
 	file->checked_ns = now_ns;
-	if (!file->binary_key && file->fd < 0 && files->open_count < OPEN_AHEAD_MAX) {
+	if (!file->binary_key && file->fd < 0 && files->open_count < files->open_max) {
 		file->fd = TAKE_FD(fd);
 		files->open_count++;
+		hold_root(files, record->pid, now_ns);
 	}
+	return stamp;
 }
 
 int files_open(struct files *files, struct mapped_file *file, const struct file_user *user)
 {
-	int fd = file->fd >= 0 ? take_fd(files, file) : find_contents(files, file, user);
+	_cleanup_close_ int fd =
+		file->fd >= 0 ? take_fd(files, file) : find_contents(files, file, user);
+	uint64_t stamp = fd >= 0 ? file_stamp(fd) : 0;
 
-	if (fd >= 0)
-		file->stamp = file_stamp(fd);
-	return fd;
+	if (fd < 0)
+		return fd;
+	/* It was written over while the samples waited. If it is still run much later, just
+	 * touched. */
+	if (file->stamp && file->stamp != stamp &&
+	    clock_monotonic_ns() < file->checked_ns + BACKLOG_MAX_NS)
+		return -ESTALE;
+	file->stamp = stamp;
+	return TAKE_FD(fd);
 }
 
 int files_open_beside(const struct files *files, const struct file_user *user, const char *path)
 {
-	int fd = tenant_open(files->proc, user->pid, path);
+	int fd = roots_open(&files->roots, files->proc, user->pid, path);
 
 	return fd < 0 && user->neighbour ? tenant_open(files->proc, user->neighbour, path) : fd;
 }
@@ -196,10 +228,12 @@ static bool sweep_file(void *value, void *context)
 void files_sweep(struct files *files, uint64_t now_ns)
 {
 	idmap_prune(&files->by_identity, sweep_file, &(struct sweep){ files, now_ns });
+	roots_sweep(&files->roots, now_ns);
 }
 
 void files_done(struct files *files)
 {
 	files_sweep(files, UINT64_MAX);
 	idmap_done(&files->by_identity);
+	roots_done(&files->roots);
 }

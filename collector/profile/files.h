@@ -3,6 +3,7 @@
 
 #include "base/idmap.h"
 #include "profile/record.h"
+#include "profile/roots.h"
 
 struct mapped_file {
 	unsigned int references;
@@ -15,11 +16,12 @@ struct mapped_file {
 	char path[];	     /* as its processes see it */
 };
 
-/* Start one as { .proc = PATH }. */
+/* Start one as { .proc = PATH, .open_max = COUNT }. */
 struct files {
 	const char *proc;
 	struct idmap by_identity;
-	size_t open_count;
+	struct roots roots;
+	size_t open_count, open_max; /* of those that are opened ahead */
 };
 
 /* Where a file is mapped, and who else may see it if that process has gone. */
@@ -35,9 +37,9 @@ struct mapped_file *files_get(struct files *files, const struct mmap_record *map
 void mapped_file_unref(struct mapped_file *file);
 /*
  * For a mapping that was made a moment ago: opens a new file while its process is still there, and
- * notices a known one that has other contents now.
+ * notices a known one that has other contents now. Returns the stamp of the contents, or 0.
  */
-void files_catch(struct files *files, const struct record *record, uint64_t now_ns);
+uint64_t files_catch(struct files *files, const struct record *record, uint64_t now_ns);
 /* A descriptor, which becomes the caller's, or -errno. */
 int files_open(struct files *files, struct mapped_file *file, const struct file_user *user);
 /* Opens any path as that user of a file sees it. */

@@ -30,14 +30,21 @@ static bool make_room(struct order *order)
 	return true;
 }
 
+static size_t room_for(const struct order *order, const struct record *record)
+{
+	if (record->type != PERF_RECORD_SAMPLE)
+		return order->size_max;
+	return order->size_max / 8 * (record->sample.stack_size > 0 ? 6 : 7);
+}
+
 int order_add(struct order *order, const struct record *record)
 {
-	size_t reserve = record->type == PERF_RECORD_SAMPLE ? order->size_max / 8 : 0, at;
 	struct order_slot slot = { record->time_ns, order->arrivals++ };
+	size_t at;
 
 	if (make_room(order))
 		slot.record =
-			store_take(&order->store, record_size(record), order->size_max - reserve);
+			store_take(&order->store, record_size(record), room_for(order, record));
 	if (!slot.record)
 		return -ENOBUFS;
 	record_copy(slot.record, record);

@@ -23,8 +23,8 @@ struct order {
 typedef void order_deliver(const struct record *record, void *context);
 
 /*
- * Copies a record in; -ENOBUFS if there is no room. Samples leave the last eighth to the other
- * records, since one lost mapping spoils many samples.
+ * Copies a record in; -ENOBUFS if there is no room. A sample with a copy of its stack may fill
+ * three quarters of the queue and one without seven eighths: one lost mapping spoils many samples.
  */
 int order_add(struct order *order, const struct record *record);
 void order_end_round(struct order *order, order_deliver *deliver, void *context);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/bpf_load.h"
@@ -20,6 +21,7 @@
 #define SWEEP_EVERY_NS (5 * NS_PER_SECOND)
 #define RESCAN_EVERY_NS (600 * NS_PER_SECOND)
 #define ABORT_PATIENCE_NS (200 * NS_PER_MS)
+#define OPEN_FILES_MAX 256
 #define FREE_CHUNKS_KEPT 16
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
@@ -51,7 +53,16 @@ struct profiler {
 	uint64_t read_ns, sweep_ns, rescan_ns;
 };
 
-static void on_record(const struct record *record, void *context)
+/* On an overloaded node the parser falls behind. A sample's time and leaf are worth keeping. */
+static bool add_without_stack(struct profiler *profiler, const struct record *record)
+{
+	struct record light = *record;
+
+	light.sample.stack_size = 0;
+	return record->type == PERF_RECORD_SAMPLE && order_add(&profiler->order, &light) == 0;
+}
+
+static void on_record(struct record *record, void *context)
 {
 	struct profiler *profiler = context;
 	uint64_t *figures = profiler->report.figures;
@@ -73,18 +84,33 @@ static void on_record(const struct record *record, void *context)
 		profiler->report.lacks_processes |= record->pid == 0 && record->sample.registers;
 	}
 	if (record->type == PERF_RECORD_MMAP2 && record->pid != 0)
-		files_catch(&profiler->node.files, record, profiler->read_ns);
+		record->mmap.stamp = files_catch(&profiler->node.files, record, profiler->read_ns);
 	if (order_add(&profiler->order, record) == 0)
 		return;
-	figures[PROFILER_QUEUE_FULL]++;
+	figures[add_without_stack(profiler, record) ? PROFILER_CUT_SHORT : PROFILER_QUEUE_FULL]++;
 	if (record->type != PERF_RECORD_SAMPLE)
 		profiler->rescan_ns = 0;
+}
+
+static void publish(struct profiler *profiler)
+{
+	const struct binaries *binaries = &profiler->node.binaries;
+	struct profiler_report *report = &profiler->report;
+
+	report->figures[PROFILER_LATE] = profiler->order.late;
+	report->figures[PROFILER_BAD_FILES] = binaries->deaths;
+	report->parser_err = profiler->must_abort ? 0 : binaries->parser.start_err;
+	report->lacks_kernel_symbols = !profiler->node.kernel.symbols;
+	pthread_mutex_lock(&profiler->mutex);
+	profiler->published = *report;
+	pthread_mutex_unlock(&profiler->mutex);
 }
 
 static void read_rings(struct profiler *profiler)
 {
 	profiler->read_ns = clock_monotonic_ns();
 	rings_read(profiler->rings, on_record, profiler);
+	publish(profiler);
 }
 
 /* For whatever takes long: the queue has far more room than the rings. */
@@ -117,20 +143,6 @@ static void on_ordered(const struct record *record, void *context)
 	pthread_mutex_unlock(&profiler->mutex);
 	profiler->report.figures[PROFILER_SAMPLES]++;
 	profiler->report.figures[PROFILER_STACKS_FULL] += err < 0;
-}
-
-static void publish(struct profiler *profiler)
-{
-	const struct binaries *binaries = &profiler->node.binaries;
-	struct profiler_report *report = &profiler->report;
-
-	report->figures[PROFILER_LATE] = profiler->order.late;
-	report->figures[PROFILER_BAD_FILES] = binaries->deaths;
-	report->parser_err = profiler->must_abort ? 0 : binaries->parser.start_err;
-	report->lacks_kernel_symbols = !profiler->node.kernel.symbols;
-	pthread_mutex_lock(&profiler->mutex);
-	profiler->published = *report;
-	pthread_mutex_unlock(&profiler->mutex);
 }
 
 static void sweep(struct profiler *profiler)
@@ -191,7 +203,6 @@ static void *run(void *context)
 		read_rings(profiler);
 		order_end_round(&profiler->order, on_ordered, profiler);
 		sweep(profiler);
-		publish(profiler);
 	}
 	rings_enable(profiler->rings, false);
 	read_rings(profiler);
@@ -274,6 +285,16 @@ static void share_memory(struct profiler *profiler)
 	binaries->parser.context = profiler;
 }
 
+/* Four for each: a binary, its debug file, a file opened ahead and a root. */
+static void share_descriptors(struct node *node)
+{
+	struct rlimit limit = {};
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	node->files.open_max = node->binaries.limits.count =
+		MAX(MIN(limit.rlim_cur / 16, OPEN_FILES_MAX), 4);
+}
+
 static struct profile *new_profile(const struct profiler *profiler)
 {
 	return profile_new(profiler->counts_time ? NULL : profiler->sampling.name,
@@ -298,6 +319,7 @@ static int prepare(struct profiler *profiler, const struct profiler_options *opt
 	node_init(&profiler->node, profiler->proc);
 	profiler->node.cgroup_mount = profiler->cgroup_mount;
 	share_memory(profiler);
+	share_descriptors(&profiler->node);
 	look_around(profiler);
 	err = open_rings(profiler, options->sys, error);
 	if (err == 0 && !(profiler->profile = new_profile(profiler)))

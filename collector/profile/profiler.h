@@ -12,6 +12,7 @@ enum profiler_figure {
 	PROFILER_LOST,	      /* records for which a ring had no room */
 	PROFILER_THROTTLED,   /* times that the kernel held the sampling back */
 	PROFILER_QUEUE_FULL,  /* records for which the ordering queue had no room */
+	PROFILER_CUT_SHORT,   /* samples for whose copy of the stack it had none */
 	PROFILER_LATE,	      /* records that were handled out of order */
 	PROFILER_STACKS_FULL, /* samples that were counted without their frames */
 	PROFILER_BAD_FILES,   /* files that killed the parser */

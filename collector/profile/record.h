@@ -22,6 +22,7 @@ struct sample_record {
 struct mmap_record {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
+	uint64_t stamp; /* not the kernel's: what files_catch() said, or 0 */
 };
 
 struct record {

@@ -149,7 +149,7 @@ int rings_new(const struct sampling *sampling, const char *proc, const char *sys
 	      struct rings **ret, struct error *error)
 {
 	_cleanup_(rings_freep) struct rings *rings = NULL;
-	struct cpus online, possible;
+	struct cpus online = {}, possible = {};
 	size_t least = RING_SIZE_MIN;
 	int err = cpus_read_node(sys, "online", &online);
 
@@ -194,7 +194,7 @@ int rings_fd(const struct rings *rings)
 }
 
 static void read_ring(struct rings *rings, struct ring *ring,
-		      void (*each)(const struct record *record, void *context), void *context)
+		      void (*each)(struct record *record, void *context), void *context)
 {
 	const char *data = (const char *)ring->page + rings->page_size;
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
@@ -219,7 +219,7 @@ static void read_ring(struct rings *rings, struct ring *ring,
 	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
 }
 
-void rings_read(struct rings *rings, void (*each)(const struct record *record, void *context),
+void rings_read(struct rings *rings, void (*each)(struct record *record, void *context),
 		void *context)
 {
 	for (int cpu = 0; cpu < rings->count; cpu++)

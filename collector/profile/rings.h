@@ -29,7 +29,7 @@ DEFINE_CLEANUP(struct rings *, rings_free)
 /* Readable when a ring is filling up. */
 int rings_fd(const struct rings *rings);
 /* One pass over all rings. */
-void rings_read(struct rings *rings, void (*each)(const struct record *record, void *context),
+void rings_read(struct rings *rings, void (*each)(struct record *record, void *context),
 		void *context);
 /* Follows CPUs that came or went. Returns whether one has run unwatched. */
 bool rings_follow_cpus(struct rings *rings);

@@ -52,5 +52,3 @@ const struct mapping *process_find(const struct process *process, uint64_t addre
 
 /* Reads all tasks from /proc. Calls back after each process, and stops if that returns false. */
 void tasks_scan(struct tasks *tasks, bool (*go_on)(void *context), void *context);
-/* The number that a process has in its own PID namespace. */
-uint32_t process_inner_pid(const char *proc, uint32_t pid);

@@ -61,7 +61,7 @@ static bool read_mappings(struct tasks *tasks, struct process *process, uint32_t
 	snprintf(path, sizeof(path), "%s/%u/maps", tasks->files->proc, tid);
 	file = fopen(path, "re");
 	while (file && getline(&line, &size, file) > 0) {
-		struct mmap_record map;
+		struct mmap_record map = {};
 		const char *name = parse_mapping(line, &map);
 
 		if (!TAKE(has_any, true))
@@ -105,19 +105,4 @@ void tasks_scan(struct tasks *tasks, bool (*go_on)(void *context), void *context
 		thread->ended_ns = thread->ended_ns ?: now_ns;
 	for (uint32_t pid; (pid = next_number(dir)) && go_on(context);)
 		read_process(tasks, pid);
-}
-
-uint32_t process_inner_pid(const char *proc, uint32_t pid)
-{
-	_cleanup_(buf_done) struct buf status = {};
-	char path[PATH_MAX], *line;
-
-	snprintf(path, sizeof(path), "%s/%u/status", proc, pid);
-	if (file_read_all(AT_FDCWD, path, 1 << 20, &status) < 0 || !status.data)
-		return pid;
-	line = strstr(status.data, "\nNSpid:\t");
-	if (!line)
-		return pid;
-	*strchrnul(line + 1, '\n') = '\0';
-	return strtoul(strrchr(line, '\t'), NULL, 10);
 }

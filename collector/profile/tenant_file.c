@@ -50,16 +50,25 @@ static int follow(const char *proc, uint32_t pid, const char *link)
 	return fd < 0 ? -errno : fd;
 }
 
-int tenant_open(const char *proc, uint32_t pid, const char *path)
+int tenant_open_root(const char *proc, uint32_t pid)
+{
+	return follow(proc, pid, "root");
+}
+
+int tenant_open_in(const char *proc, int root_fd, const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	_cleanup_close_ int root_fd = follow(proc, pid, "root"), path_fd = -1;
+	_cleanup_close_ int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 
-	if (root_fd < 0)
-		return root_fd;
-	path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 	return path_fd < 0 ? -errno : open_if_ordinary(proc, path_fd);
+}
+
+int tenant_open(const char *proc, uint32_t pid, const char *path)
+{
+	_cleanup_close_ int root_fd = tenant_open_root(proc, pid);
+
+	return root_fd < 0 ? root_fd : tenant_open_in(proc, root_fd, path);
 }
 
 int tenant_open_link(const char *proc, uint32_t pid, const char *link)

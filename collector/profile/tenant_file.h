@@ -8,6 +8,9 @@
 
 /* The path, and every link in it, is resolved inside the root of that process. */
 int tenant_open(const char *proc, uint32_t pid, const char *path);
+/* The same in two steps. */
+int tenant_open_root(const char *proc, uint32_t pid);
+int tenant_open_in(const char *proc, int root_fd, const char *path);
 /* Follows one of the process's links in /proc, which reach deleted files too: "exe". */
 int tenant_open_link(const char *proc, uint32_t pid, const char *link);
 /* A number that changes when the file is replaced or written to; 0 on failure. */

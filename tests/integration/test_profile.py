@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import xml.etree.ElementTree as ElementTree
@@ -115,6 +116,29 @@ def test_the_parser_is_confined_and_a_file_that_kills_it_costs_only_its_own_symb
 
 
 @pytest.mark.host_only
+def test_samples_that_wait_for_the_parser_meet_the_files_of_their_time(cgroups, tmp_path):
+    unit, program, root = cgroups.named("late"), tmp_path / "app", tmp_path / "root"
+    second = build_leaves(tmp_path / "second", "-Dmiddle=second")
+    build_leaves(program)
+    root.mkdir()
+    with Recording(tmp_path / "cpu.folded", "late") as recording:
+        unit.run(LEAVES, "thread", 0.05)
+        parser = int(recording.parser().name)
+        os.kill(parser, signal.SIGSTOP)
+        unit.run(LEAVES, "kernel", 0.05)
+        unit.run(program, "split", 0.2)
+        unit.run("unshare", "--mount", "sh", "-ec", f"mount -t tmpfs none {root}; cd {root}; "
+                 f"mkdir tmp; cp {LEAVES} jit; exec chroot . /jit jit 0.2 generated")
+        shutil.copyfile(second, program)
+        unit.run(program, "deep", 0.1)
+        os.kill(parser, signal.SIGCONT)
+    stacks = recording.stacks("late")
+    assert stacks.having("main;run_generated;generated") > 0
+    assert stacks.having("descend;outer;second") > 0
+    assert stacks.having("main;outer;second") == 0
+
+
+@pytest.mark.host_only
 def test_lost_records_are_reported(cgroups, tmp_path):
     unit = cgroups.named("busy")
     with Recording(tmp_path / "cpu.folded", "busy", frequency=1999) as recording:
@@ -123,6 +147,18 @@ def test_lost_records_are_reported(cgroups, tmp_path):
         recording.process.send_signal(signal.SIGCONT)
         unit.run(LEAVES, "split", 0.2)
     assert int(re.search(r"(\d+) records lost in full rings", recording.log)[1]) > 100
+
+
+@pytest.mark.host_only
+def test_few_descriptors_are_enough_for_many_binaries(cgroups, tmp_path):
+    unit = cgroups.named("many")
+    with Recording(tmp_path / "cpu.folded", "many",
+                   wrapper=["prlimit", f"--nofile={96 + os.cpu_count()}"]) as made:
+        for number in range(100):
+            unit.spawn(shutil.copy(workload("pause"), tmp_path / f"pause{number}"))
+        unit.run(LEAVES, "split", 0.2)
+        assert len(os.listdir(f"/proc/{made.process.pid}/fd")) < 64 + os.cpu_count()
+    assert made.stacks().having("leaves;_start", "main;outer;middle") > 0
 
 
 @pytest.mark.host_only

@@ -56,6 +56,6 @@ def test_a_reload_starts_and_stops_it_and_off_costs_nothing(receiver, start_agen
     agent.reload(config(receiver))
     await_stack(receiver, "web")
     assert not is_off()
-    assert agent.fresh().value("cgmeter_agent_profile_samples_total") > 0
+    agent.wait(lambda metrics: metrics.value("cgmeter_agent_profile_samples_total") > 0)
     agent.reload(config(receiver, enabled=False))
     wait_for(is_off, "the profiler's end")

@@ -33,6 +33,7 @@ static double seconds;
 
 static int has_time(void)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): the signal comes from raise() */
 	return (double)clock() / CLOCKS_PER_SEC < seconds;
 }
 
