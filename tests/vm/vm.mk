@@ -1,7 +1,7 @@
 # The integration tests on Debian's own kernels, in emulated guests.
 GUEST_PYTEST := $(PYTEST) --tb=short
 # Pure cgroup v1 has no BPF sources, and a hybrid host differs from v2 only in where files are.
-V1_TESTS := $(addprefix tests/integration/test_,counters.py discovery.py usage.py)
+V1_TESTS := $(addprefix tests/integration/test_,counters.py discovery.py profile.py usage.py)
 
 .PHONY: test-vm test-amd64 vm-packages
 
