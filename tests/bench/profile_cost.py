@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.agent import Agent
 from harness.cgroups import CgroupTree
-from harness.profiles import build_leaves, children_of
+from harness.profiles import Recording, build_leaves, children_of
 from harness.receiver import Receiver
 
 FREQUENCY = 19
@@ -49,10 +49,24 @@ def measure_agent(home, seconds):
           f"{peak:.1f} MiB resident at most; {samples:.0f} samples")
 
 
+def measure_interrupts(home, cgroups, program, frequency=5000):
+    """The kernel takes a sample at the workload's expense. At 19 Hz that is lost in the noise."""
+    def seconds_a_round():
+        results = [unit.run(program, "deep", 0.5, cpus=[0]) for _ in range(5)]
+        return min(result["cpu_seconds"] / result["rounds"] for result in results)
+
+    unit = cgroups.named("interrupted")
+    alone = seconds_a_round()
+    with Recording(home / "cpu.pprof", "--event", "cpu-clock", frequency=frequency):
+        each = (1 - alone / seconds_a_round()) / frequency
+    print(f"in the kernel: {1e6 * each:.1f} us a sample, {100 * each * FREQUENCY:.3f}% of a CPU")
+
+
 def main():
     with tempfile.TemporaryDirectory() as directory, CgroupTree() as cgroups:
         home = Path(directory)
         program = build_leaves(home / "leaves", "-g")
+        measure_interrupts(home, cgroups, program)
         for cpu in range(os.cpu_count()):
             cgroups.named(f"load{cpu}").spawn(program, ("deep", "kernel")[cpu % 2], 1e9, cpus=[cpu])
         measure_agent(home, float(sys.argv[1]) if len(sys.argv) > 1 else 120)

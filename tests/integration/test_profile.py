@@ -162,6 +162,23 @@ def test_few_descriptors_are_enough_for_many_binaries(cgroups, tmp_path):
 
 
 @pytest.mark.host_only
+def test_the_documented_capabilities_reach_another_users_deleted_binary(cgroups, tmp_path):
+    granted = ("-all,+perfmon,+syslog,+sys_ptrace,+dac_read_search,+checkpoint_restore,+setuid,"
+               "+setgid,+kill,+ipc_lock")
+    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
+        granted += ",+sys_admin" if int(paranoid.read()) > 2 else ""
+    with open(shutil.copy(LEAVES, tmp_path / "app")) as program:
+        os.unlink(program.name)
+        unit = cgroups.named("tenant")
+        with Recording(tmp_path / "cpu.folded", "tenant",
+                       wrapper=["setpriv", "--bounding-set", granted]) as recording:
+            unit.run("setpriv", "--reuid=1234", "--regid=1234", "--clear-groups",
+                     "/proc/self/fd/0", "kernel", 0.4, stdin=program)
+    assert recording.stacks().share("_start", "main;read_zeros", "vfs_read_[k]") > 0.8
+    assert "warning: profile" not in recording.log
+
+
+@pytest.mark.host_only
 @pytest.mark.parametrize("dropped, status, words", [
     ("-perfmon,-sys_admin", 1, "CAP_PERFMON"),
     ("-setuid", 0, "CAP_SETUID"),

@@ -8,7 +8,7 @@ arm64: ## cross-build the program for arm64, into build/arm64
 	sysroot=$$(tests/vm/sysroot.sh) && \
 	$(submake) O=$(ARM64) CC="$(CLANG) --target=aarch64-linux-gnu --sysroot=$$sysroot" \
 		LDFLAGS=-fuse-ld=lld \
-		all $(addprefix $(ARM64)/tests/workloads/,enter steps pmu_hog)
+		all $(addprefix $(ARM64)/tests/workloads/,enter leaves steps pmu_hog)
 
 test-arm64: arm64 ## test hardware counters in arm64 guests with an emulated PMU; K=WORD picks tests
 	deploy/install-packages.sh tests/packages.txt

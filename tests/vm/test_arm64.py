@@ -10,6 +10,7 @@ import pytest
 from harness import REPO
 from harness.counters import EVENTS, RATIO, lost, only_counters, problems
 from harness.exposition import Metrics
+from harness.profiles import Stacks
 
 ARM64 = REPO / os.environ.get("ARM64", "build/arm64")
 CHOSEN, PLAIN = "/runc-chosen.scope", "/runc-plain.scope"
@@ -174,3 +175,12 @@ def test_cpus_that_come_and_go_lose_and_invent_nothing(hotplug, engine):
         assert 0.999 <= counted(text, "instructions:u")[0] / (runs * LOOP / 5) < 3, moment
     assert lost(Metrics(text), "cpu_hotplug") == 3
     assert lost(Metrics(text), "read_failed") == 0
+
+
+def test_a_profile_samples_cycles_and_unwinds(tmp_path):
+    sections = boot(tmp_path, "profile.sh", {}, "")
+    lines = [line.rsplit(" ", 1) for line in sections["stacks"].splitlines() if ";leaves;" in line]
+    stacks = Stacks({stack: int(cycles) for stack, cycles in lines})
+    assert "sampling cycles" in sections["log"]
+    assert stacks.share("leaves;_start", "main;outer") >= 0.95
+    assert stacks.share("middle;heavy") == pytest.approx(0.75, abs=0.08)

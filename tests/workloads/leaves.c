@@ -30,6 +30,7 @@
 #define STEPS 100000
 
 static double seconds;
+static long rounds;
 
 static int has_time(void)
 {
@@ -47,26 +48,29 @@ static inline __attribute__((always_inline)) void spin(long steps)
 	}
 }
 
-FUNCTION void heavy(void)
+FUNCTION void heavy(long steps)
 {
-	spin(3 * STEPS);
+	spin(3 * steps);
 }
 
-FUNCTION void light(void)
+FUNCTION void light(long steps)
 {
-	spin(STEPS);
+	spin(steps);
 }
 
 FUNCTION void middle(void)
 {
-	heavy();
-	light();
+	/* Rounds of one length would fall into step with the sampling. */
+	long steps = STEPS / 2 + rounds * 61803 % STEPS;
+
+	heavy(steps);
+	light(steps);
 	KEEP_FRAME();
 }
 
 FUNCTION void outer(void)
 {
-	while (has_time())
+	for (; has_time(); rounds++)
 		middle();
 }
 
@@ -191,6 +195,7 @@ int main(int argc, char **argv)
 		run_generated(argv[3]);
 	else
 		errx(2, "usage: leaves MODE SECONDS");
-	printf("{\"cpu_seconds\": %f}\n", (double)clock() / CLOCKS_PER_SEC);
+	printf("{\"cpu_seconds\": %f, \"rounds\": %ld}\n", (double)clock() / CLOCKS_PER_SEC,
+	       rounds);
 	return 0;
 }
