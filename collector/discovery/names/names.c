@@ -280,7 +280,11 @@ static void review_cases(struct names *names, enum occasion occasion)
 
 static void on_tick(void *context)
 {
-	review_cases(context, ON_TICK);
+	struct names *names = context;
+
+	/* For a directory that cannot be watched, or is not there yet. */
+	names->links_error = log_links_update(names->links);
+	review_cases(names, ON_TICK);
 }
 
 static void on_links(void *context)
