@@ -66,7 +66,8 @@ static struct pod *find_pod(struct names *names, const struct identity *identity
 	_cleanup_(pod_unrefp) struct pod *pod =
 		identity->pod_uid ? pod_table_get(&names->cluster.pods, identity->pod_uid) : NULL;
 
-	if (pod && identity->namespace && !text_equal(identity->namespace, pod->namespace))
+	if (pod && pod->is_mirror && identity->namespace &&
+	    !text_equal(identity->namespace, pod->namespace))
 		return NULL;
 	return TAKE_PTR(pod);
 }
@@ -76,9 +77,9 @@ static bool take_pod(struct identity *identity, const struct pod *pod)
 {
 	const struct pod_container *container =
 		pod_find_container(pod, identity->container_id, identity->container);
-	bool changed = identity_fill(&identity->namespace, pod->namespace);
+	bool changed = identity_set(&identity->namespace, pod->namespace);
 
-	changed |= identity_fill(&identity->pod, pod->name);
+	changed |= identity_set(&identity->pod, pod->name);
 	changed |= identity_set(&identity->workload, pod->workload);
 	changed |= identity_set(&identity->presets, pod->presets);
 	if (container) {
@@ -125,8 +126,8 @@ static bool name_container(struct names *names, struct identity *identity)
 	_cleanup_(pod_unrefp) struct pod *pod = NULL;
 
 	if (link) {
-		identity_fill(&identity->namespace, link->namespace);
-		identity_fill(&identity->pod, link->pod);
+		identity_set(&identity->namespace, link->namespace);
+		identity_set(&identity->pod, link->pod);
 		identity_set(&identity->container, link->container);
 	}
 	pod = find_pod(names, identity);

@@ -128,6 +128,7 @@ static bool keep_metadata(struct pod *pod, const json_t *metadata)
 	/* Anyone can write this annotation, but it must not let a pod take another's UID. */
 	if (mirror && strlen(mirror) != STATIC_POD_HASH_LENGTH)
 		mirror = NULL;
+	pod->is_mirror = mirror;
 	if (presets && strlen(presets) > POD_PRESETS_LENGTH_MAX)
 		presets = NULL;
 	return keep(pod, &pod->uid, mirror ?: json_text(metadata, "uid")) &&

@@ -19,6 +19,7 @@ struct pod {
 	atomic_uint references;
 	uint64_t fingerprint; /* a hash of all that follows */
 	char *uid;	      /* as the node knows it: a static pod's is its configuration's hash */
+	bool is_mirror;
 	char *namespace;
 	char *name;
 	char *workload;
