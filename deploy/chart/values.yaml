@@ -24,6 +24,11 @@ secrets: []
 # kernel.perf_event_paranoid is above 2, their default. Switch it off on other nodes.
 sysAdmin: true
 
+# Lets the agent take CPU profiles (docs/profiling.md): on demand with `kubectl cgmeter profile`, and
+# all the time if config.push has a Pyroscope. It adds hostPID and capabilities: see docs/security.md.
+profile:
+  enabled: false
+
 # Merged over the container's security context, for example seLinuxOptions.
 securityContext: {}
 

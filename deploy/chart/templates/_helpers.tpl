@@ -29,6 +29,11 @@ labels:
 {{- $_ := set $config "listen" (printf ":%d" (int .Values.port)) -}}
 {{- $_ := set $config "paths" (dict "root" "/host" "cgroup" "/host/sys/fs/cgroup") -}}
 {{- $_ := set $config "spool" (merge (dict "dir" "/var/lib/cgmeter") ($config.spool | default dict)) -}}
+{{- if .Values.profile.enabled -}}
+{{- $_ := set $config "profile" (mergeOverwrite (dict "enabled" true) ($config.profile | default dict)) -}}
+{{- else if $config.profile -}}
+{{- fail "config.profile needs the privileges that profile.enabled grants; set that too" -}}
+{{- end -}}
 {{- toYaml $config -}}
 {{- end -}}
 

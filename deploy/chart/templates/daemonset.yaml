@@ -9,7 +9,14 @@ seccompProfile:
   type: RuntimeDefault
 capabilities:
   drop: [ALL]
-  add: [BPF, PERFMON, SYSLOG{{ if .Values.sysAdmin }}, SYS_ADMIN{{ end }}]
+  {{- $add := list "BPF" "PERFMON" "SYSLOG" }}
+  {{- if .Values.sysAdmin }}
+  {{- $add = append $add "SYS_ADMIN" }}
+  {{- end }}
+  {{- if .Values.profile.enabled }}
+  {{- $add = concat $add (list "SYS_PTRACE" "DAC_READ_SEARCH" "CHECKPOINT_RESTORE" "SETUID" "SETGID" "KILL" "IPC_LOCK") }}
+  {{- end }}
+  add: {{ toJson $add }}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -40,6 +47,9 @@ spec:
       serviceAccountName: {{ include "cgmeter.name" . }}
       automountServiceAccountToken: {{ not (empty (include "cgmeter.usesApi" .)) }}
       enableServiceLinks: false
+      {{- if .Values.profile.enabled }}
+      hostPID: true
+      {{- end }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{- toYaml (dict $key .) | nindent 6 }}
