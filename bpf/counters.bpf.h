@@ -13,8 +13,8 @@
  */
 #pragma once
 
+#include "bpf/agent.h"
 #include "bpf/counters.h"
-#include "bpf/kernel.h"
 
 #define COUNTERS_NOBODY 0 /* the idle task's cgroup id */
 #define COUNTERS_ENOENT 2
@@ -150,7 +150,7 @@ static __always_inline void counters_settle(const struct counters_cpu *state)
  */
 static __always_inline void counters_catch_up(struct counters_cpu *state, __u32 pid)
 {
-	__u64 cgroup_id = pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY;
+	__u64 cgroup_id = pid ? current_cgroup_id() : COUNTERS_NOBODY;
 
 	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
 		counters_note(COUNTERS_SWITCH_UNSEEN);
@@ -192,8 +192,7 @@ static __always_inline void counters_flush(bool force)
 	if (state && state->is_arriving)
 		state->owes_flush = true;
 	else
-		counters_switch(pid, pid, pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY,
-				force);
+		counters_switch(pid, pid, pid ? current_cgroup_id() : COUNTERS_NOBODY, force);
 }
 
 /*
@@ -209,7 +208,7 @@ static __always_inline void counters_on_arrival(void)
 	if (!state || state->pid == pid)
 		return;
 	state->is_arriving = true;
-	cgroup_id = pid ? bpf_get_current_cgroup_id() : COUNTERS_NOBODY;
+	cgroup_id = pid ? current_cgroup_id() : COUNTERS_NOBODY;
 	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
 		counters_note(COUNTERS_SWITCH_UNSEEN);
 	state->pid = pid;

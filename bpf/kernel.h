@@ -53,9 +53,3 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
-
-/* For a pointer that the verifier knows the type of. The id is that of cgroup v2. */
-static __always_inline __u64 task_cgroup_id(const struct task_struct *task)
-{
-	return task->cgroups->dfl_cgrp->kn->id;
-}

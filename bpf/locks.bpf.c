@@ -7,6 +7,7 @@
  * bpf_printk(). Only arrays are used: the tables are open-addressed, an entry is claimed with one
  * compare-and-exchange, and every search gives up after a few probes and counts the loss.
  */
+#include "bpf/agent.h"
 #include "bpf/locks_tables.h"
 
 /* Nothing spins for this long on a kernel that is still alive. */
@@ -149,7 +150,7 @@ static __always_inline __u64 holder_cgroup(__u64 owner)
 {
 	struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
 
-	return task ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : 0;
+	return task ? probe_cgroup_id(task) : 0;
 }
 
 /* The waits that were skipped for a start without an end are lost with it. */

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "bpf/agent.h"
 #include "bpf/cost.h"
 #include "bpf/sched.h"
 #include "bpf/sched_quota.bpf.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* One program on the context switch, for every source that needs one. */
+#include "bpf/agent.h"
 #include "bpf/counters.bpf.h"
-#include "bpf/kernel.h"
 #include "bpf/sched.bpf.h"
 
 /* The parts that are loaded. The verifier drops the code of the others. */

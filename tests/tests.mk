@@ -30,7 +30,7 @@ sanitized:
 	$(make_sanitized) all
 
 unit-tests: $(UNIT_TESTS)
-	for test in $^; do $$test || exit 1; done
+	status=0; for test in $^; do $$test || status=1; done; exit $$status
 
 test-packages:
 	deploy/install-packages.sh deploy/packages.txt tests/packages.txt

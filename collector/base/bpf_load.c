@@ -1,5 +1,6 @@
 #include "base/bpf_load.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <linux/capability.h>
@@ -60,6 +61,20 @@ int bpf_load_prepare(const char *const *tracepoints, struct error *error)
 					 *tracepoints);
 	}
 	return 0;
+}
+
+int bpf_own_tgid(void)
+{
+	static const struct bpf_insn program[] = {
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_current_pid_tgid },
+		{ .code = BPF_ALU64 | BPF_RSH | BPF_K, .dst_reg = BPF_REG_0, .imm = 32 },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	_cleanup_close_ int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "cgmeter_tgid",
+					       "Dual BSD/GPL", program, ARRAY_SIZE(program), NULL);
+	struct bpf_test_run_opts run = { .sz = sizeof(run) };
+
+	return fd >= 0 && bpf_prog_test_run_opts(fd, &run) == 0 ? (int)run.retval : -1;
 }
 
 int bpf_load_failed(int err, const char *step, struct error *error)

@@ -13,5 +13,7 @@
 int bpf_load_prepare(const char *const *tracepoints, struct error *error);
 /* Explains err, as libbpf returned it from a step such as "load the lock programs". Returns err. */
 int bpf_load_failed(int err, const char *step, struct error *error);
+/* This process's id as BPF programs see it, in the first PID namespace. -1 if they cannot tell. */
+int bpf_own_tgid(void);
 /* Whether this process has a capability, such as CAP_PERFMON. */
 bool has_capability(int capability);

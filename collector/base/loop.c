@@ -38,6 +38,7 @@ int loop_step(struct loop *loop, int timeout_ms)
 	if (count <= 0)
 		return count == 0 || errno == EINTR ? 0 : -errno;
 	watch = event.data.ptr;
+	STOPWATCH_SCOPE(watch->stopwatch);
 	if (!watch->is_timer || read(watch->fd, &expirations, sizeof(expirations)) > 0)
 		watch->ready(watch->context);
 	return 1;
@@ -50,6 +51,7 @@ int watch_fd(struct watch *watch, struct loop *loop, int fd, void (*ready)(void 
 	if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
 		return -errno;
 	*watch = (struct watch){ .loop = loop, .fd = fd, .ready = ready, .context = context };
+	watch->stopwatch = stopwatch_running();
 	return 0;
 }
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/macros.h"
+#include "base/stopwatch.h"
 
 struct loop;
 
@@ -15,6 +15,7 @@ struct watch {
 	bool is_timer;
 	void (*ready)(void *context);
 	void *context;
+	struct stopwatch *stopwatch; /* the one that ran when the watch began */
 };
 
 struct loop *loop_new(void);

@@ -54,14 +54,14 @@ void pool_trim(struct pool *pool)
 	pthread_mutex_unlock(&pool->lock);
 }
 
-size_t pool_chunk_count(struct pool *pool)
+struct pool_use pool_use(struct pool *pool)
 {
-	size_t count;
+	struct pool_use use;
 
 	pthread_mutex_lock(&pool->lock);
-	count = pool->chunk_count;
+	use = (struct pool_use){ pool->chunk_count, pool->idle_count };
 	pthread_mutex_unlock(&pool->lock);
-	return count;
+	return use;
 }
 
 static struct chunk *pool_take(struct pool *pool)

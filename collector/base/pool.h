@@ -19,8 +19,13 @@ void pool_free(struct pool *pool);
 DEFINE_CLEANUP(struct pool *, pool_free)
 /* Frees the chunks that nobody has needed since the last call. */
 void pool_trim(struct pool *pool);
-/* How many chunks exist, in use or not. */
-size_t pool_chunk_count(struct pool *pool);
+
+struct pool_use {
+	size_t chunks; /* in use or not */
+	size_t idle;
+};
+
+struct pool_use pool_use(struct pool *pool);
 
 /* Start one as { .pool = pool }. Arenas of one pool may live on different threads. */
 struct arena {

@@ -28,6 +28,7 @@ enum common_option {
 	OPTION_PUSH,
 	OPTION_MAP_ENTRIES,
 	OPTION_PERF_EVENTS_CONFIG,
+	OPTION_STATS,
 	OPTION_VERBOSE,
 	OPTION_HELP,
 	OPTION_VERSION,
@@ -47,6 +48,7 @@ static const struct option_help common_options[COMMON_OPTIONS] = {
 				 "size of the lock maps, 1 to 4194304 (10240)" },
 	[OPTION_PERF_EVENTS_CONFIG] = { "perf_events_config", "FILE",
 					"take the events from cAdvisor's file" },
+	[OPTION_STATS] = { "stats", NULL, "measure the agent's own cost, and sum it up at exit" },
 	[OPTION_VERBOSE] = { "verbose", NULL, "log details, such as the BPF verifier's (also -v)" },
 	[OPTION_HELP] = { "help", NULL, "show this text (also -h)" },
 	[OPTION_VERSION] = { "version", NULL, "show the version" },
@@ -130,6 +132,8 @@ static int take_option(struct command_line *line, int option, const char *value,
 					 PUSHES_MAX);
 		line->pushes[line->push_count++] = value;
 		flags->push = line->pushes;
+	} else if (option == OPTION_STATS) {
+		flags->stats = "true";
 	} else if (option == OPTION_VERBOSE) {
 		log_set_level(LOG_LEVEL_DEBUG);
 	}

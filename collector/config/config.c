@@ -85,6 +85,7 @@ static int read_flags(struct reader *reader, const struct config_flags *flags)
 		{ "--interval", "interval", flags->interval },
 		{ "--listen", "listen", flags->listen },
 		{ "--map-nr-entries", "locks.map_entries", flags->map_entries },
+		{ "--stats", "stats", flags->stats },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {

@@ -178,6 +178,7 @@ struct config {
 		bool enabled;
 		uint32_t frequency;
 	} profile;
+	bool stats;
 	struct push_list push;
 	struct {
 		char *dir; /* NULL: queue in memory only */
@@ -198,6 +199,7 @@ struct config_flags {
 	const char *interval;
 	const char *listen;
 	const char *map_entries;
+	const char *stats;
 	const char *const *push;     /* ends with NULL */
 	event_check_fn *check_event; /* NULL: any name will do */
 };

@@ -235,6 +235,7 @@ static const struct key config_keys[] = {
 	KEY(locks, SECTION(locks_keys, .shorthand = "enabled")),
 	KEY(sched, SECTION(sched_keys, .shorthand = "enabled")),
 	KEY(profile, SECTION(profile_keys, .shorthand = "enabled")),
+	KEY(stats, &bool_type, "false"),
 	KEY(push, LIST(&push_type, .max = MAX_PUSHES, .check = push_check_list)),
 	KEY(spool, SECTION(spool_keys, .shorthand = "dir")),
 	{ 0 },

@@ -70,6 +70,10 @@ static int start_model(struct agent *agent, const struct config_flags *flags, st
 		      flags->file ?: "the defaults", agent->config->node,
 		      (double)agent->config->interval_ns / 1e9);
 
+	agent->stats = (struct stats){ &agent->status, agent->tally, agent->pool };
+	if (stats_configure(&agent->stats, agent->config->stats) < 0)
+		return error_no_memory(error);
+
 	agent->snapshot_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	err = agent->snapshot_fd < 0 ? -errno : collect_start(agent);
 	if (err == 0 && agent->mode == AGENT_SERVE)
@@ -124,6 +128,7 @@ static int start_discovery(struct agent *agent, struct error *error)
 	tagging_add(agent->tagging, agent->units.other);
 	if (!agent->units.other->tagged)
 		return error_no_memory(error);
+	tagging_add(agent->tagging, agent->units.agent);
 	return discovery_new(&discovery, &agent->discovery, error);
 }
 
@@ -192,6 +197,9 @@ void agent_free(struct agent *agent)
 	profiling_wind_down(&agent->profiling);
 	if (agent->mode == AGENT_SERVE && agent->batches > 0)
 		collect_batch(agent, true);
+	if (agent->batches > 0)
+		stats_summarize(&agent->stats);
+	stats_done(&agent->stats);
 	agent->status.announced = false;
 	profiling_done(&agent->profiling);
 	sources_stop(&agent->sources);

@@ -6,6 +6,7 @@
 #include "core/profiling.h"
 #include "core/sinks.h"
 #include "core/sources.h"
+#include "core/stats.h"
 #include "core/tagging.h"
 #include "discovery/discovery.h"
 
@@ -29,6 +30,7 @@ struct agent {
 	struct sources sources;
 	struct profiling profiling;
 	struct sinks sinks;
+	struct stats stats;
 
 	struct watch interval_timer;
 	uint64_t batches;

@@ -34,6 +34,7 @@ void collect_sources(struct agent *agent, bool is_last)
 	tagging_collect(agent->tagging, is_last);
 	profiling_collect(&agent->profiling);
 	sinks_report(&agent->sinks);
+	stats_collect(&agent->stats);
 	status_export(&agent->status, agent->tally);
 	tally_set(agent->tally, NULL, &metric_build, VALUES(CGMETER_VERSION), 1);
 }

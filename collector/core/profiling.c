@@ -124,6 +124,7 @@ void profiling_collect(struct profiling *profiling)
 
 	if (!profiling->profiler)
 		return;
+	STOPWATCH_SCOPE(&profiling->component->stopwatch);
 	/* A command names all its samples at the end. */
 	roster_update(&profiling->roster, profiling->units,
 		      profiling->frequency ? profiling->names_kept_ns : UINT64_MAX);

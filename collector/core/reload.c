@@ -36,6 +36,7 @@ static int apply(struct agent *agent, struct config *config, struct error *error
 	discovery_reconfigure(agent->discovery, config);
 	sources_reconfigure(&agent->sources, config);
 	profiling_configure(&agent->profiling, config);
+	stats_configure(&agent->stats, config->stats);
 	collect_configure(agent, old);
 	warn_of_fixed_keys(agent);
 	return sinks_reconfigure(&agent->sinks, config, error);

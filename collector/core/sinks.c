@@ -2,6 +2,7 @@
 
 static int start_sink(struct running_sink *sink, struct error *error)
 {
+	STOPWATCH_SCOPE(&sink->env.component->stopwatch);
 	int err;
 
 	if (!sink->ops->enabled(sink->env.config)) {
@@ -45,16 +46,22 @@ void sinks_stop(struct sinks *sinks)
 
 void sinks_report(struct sinks *sinks)
 {
-	for (size_t i = 0; i < sinks->count; i++)
+	for (size_t i = 0; i < sinks->count; i++) {
+		STOPWATCH_SCOPE(&sinks->items[i].env.component->stopwatch);
+
 		if (sinks->items[i].running && sinks->items[i].ops->report)
 			sinks->items[i].ops->report(sinks->items[i].state);
+	}
 }
 
 void sinks_submit(struct sinks *sinks, struct batch *batch)
 {
-	for (size_t i = 0; i < sinks->count; i++)
+	for (size_t i = 0; i < sinks->count; i++) {
+		STOPWATCH_SCOPE(&sinks->items[i].env.component->stopwatch);
+
 		if (sinks->items[i].running && !sinks->items[i].env.check_only)
 			sinks->items[i].ops->submit(sinks->items[i].state, batch);
+	}
 }
 
 void sinks_submit_profile(struct sinks *sinks, struct profile *profile)

@@ -3,6 +3,7 @@
 static void start_source(struct running_source *source)
 {
 	struct component *component = source->env.component;
+	STOPWATCH_SCOPE(&component->stopwatch);
 	struct error error;
 
 	if (!source->ops->enabled(source->env.config)) {
@@ -54,32 +55,46 @@ void sources_stop(struct sources *sources)
 		stop_source(&sources->items[--sources->count]);
 }
 
+static void collect_source(struct running_source *source)
+{
+	STOPWATCH_SCOPE(&source->env.component->stopwatch);
+
+	source->ops->collect(source->state);
+}
+
 void sources_collect(struct sources *sources)
 {
 	for (size_t i = 0; i < sources->count; i++)
 		if (sources->items[i].running)
-			sources->items[i].ops->collect(sources->items[i].state);
+			collect_source(&sources->items[i]);
+}
+
+static void tell(struct running_source *source, void (*news)(void *, struct unit *),
+		 struct unit *unit)
+{
+	if (source->running && news) {
+		STOPWATCH_SCOPE(&source->env.component->stopwatch);
+
+		news(source->state, unit);
+	}
 }
 
 void sources_unit_added(struct sources *sources, struct unit *unit)
 {
 	for (size_t i = 0; i < sources->count; i++)
-		if (sources->items[i].running && sources->items[i].ops->unit_added)
-			sources->items[i].ops->unit_added(sources->items[i].state, unit);
+		tell(&sources->items[i], sources->items[i].ops->unit_added, unit);
 }
 
 void sources_unit_changed(struct sources *sources, struct unit *unit)
 {
 	for (size_t i = 0; i < sources->count && !unit->ended; i++)
-		if (sources->items[i].running && sources->items[i].ops->unit_changed)
-			sources->items[i].ops->unit_changed(sources->items[i].state, unit);
+		tell(&sources->items[i], sources->items[i].ops->unit_changed, unit);
 }
 
 void sources_unit_ended(struct sources *sources, struct unit *unit)
 {
 	for (size_t i = 0; i < sources->count; i++)
-		if (sources->items[i].running && sources->items[i].ops->unit_ended)
-			sources->items[i].ops->unit_ended(sources->items[i].state, unit);
+		tell(&sources->items[i], sources->items[i].ops->unit_ended, unit);
 }
 
 void sources_reconfigure(struct sources *sources, const struct config *config)
@@ -88,6 +103,7 @@ void sources_reconfigure(struct sources *sources, const struct config *config)
 		struct running_source *source = &sources->items[i];
 		const struct source_ops *ops = source->ops;
 		const struct config *old = source->env.config;
+		STOPWATCH_SCOPE(&source->env.component->stopwatch);
 
 		if (!ops->enabled(config))
 			stop_source(source);

@@ -9,7 +9,7 @@
 
 static DEFINE_METRIC(metric_units) = {
 	.name = "cgmeter_agent_units",
-	.help = "Units that are measured now, besides other.",
+	.help = "Units that are measured now, besides other and the agent's own.",
 	.unit = "{unit}",
 	.type = METRIC_GAUGE,
 };
@@ -28,6 +28,7 @@ struct discovery {
 
 void discovery_sync(struct discovery *discovery)
 {
+	STOPWATCH_SCOPE(&discovery->component->stopwatch);
 	struct notifier_losses losses;
 
 	if (!discovery->ops)
@@ -79,7 +80,7 @@ static size_t count_live_units(const struct units *units)
 	size_t count = 0;
 
 	units_for_each(unit, units)
-		count += !unit->ended && unit->kind != UNIT_OTHER;
+		count += !unit->ended && unit != units->other && unit != units->agent;
 	return count;
 }
 
@@ -87,6 +88,7 @@ int discovery_new(const struct discovery_env *env, struct discovery **ret, struc
 {
 	_cleanup_(discovery_freep) struct discovery *discovery = calloc(1, sizeof(*discovery));
 	const struct hierarchy *hierarchy = &env->cgroupfs->hierarchies[HIERARCHY_UNITS];
+	STOPWATCH_SCOPE(&env->component->stopwatch);
 	int err;
 
 	if (!discovery)
@@ -153,6 +155,7 @@ static void report(struct discovery *discovery)
 
 void discovery_prepare(struct discovery *discovery)
 {
+	STOPWATCH_SCOPE(&discovery->component->stopwatch);
 	uint64_t now_ns = clock_monotonic_ns();
 
 	discovery_sync(discovery);

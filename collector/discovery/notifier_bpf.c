@@ -3,6 +3,7 @@
 #include <cgroups.skel.h>
 
 #include "base/bpf_load.h"
+#include "base/bpf_roll.h"
 #include "bpf/cgroups.h"
 
 /* So many events at a time, so that a storm of them cannot keep the loop from collecting. */
@@ -37,6 +38,8 @@ static void notifier_stop(void *state)
 	struct notifier *notifier = state;
 
 	ring_buffer__free(notifier->ring);
+	if (notifier->skeleton)
+		bpf_roll_remove(notifier->skeleton->obj);
 	cgroups_bpf__destroy(notifier->skeleton);
 	free(notifier);
 }
@@ -54,6 +57,7 @@ static int notifier_start(struct tree *tree, void **ret, struct error *error)
 	notifier->skeleton = cgroups_bpf__open_and_load();
 	if (!notifier->skeleton)
 		return bpf_load_failed(-errno, "load the cgroup programs", error);
+	bpf_roll_add(notifier->skeleton->obj);
 	fd = bpf_map__fd(notifier->skeleton->maps.events);
 	notifier->ring = ring_buffer__new(fd, apply_event, notifier, NULL);
 	err = notifier->ring ? cgroups_bpf__attach(notifier->skeleton) : -errno;

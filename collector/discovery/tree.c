@@ -61,7 +61,8 @@ static struct unit *start_unit(struct tree *tree, const struct cgroup_node *node
 {
 	struct unit *unit;
 
-	if (tree->units->count > TREE_UNITS_MAX) {
+	/* `other` and the agent's own unit are beyond the limit. */
+	if (tree->units->count >= TREE_UNITS_MAX + 2) {
 		tree->over_limit++;
 		return NULL;
 	}

@@ -22,7 +22,8 @@ void blame_cause(struct tally *tally, struct unit *victim, const char *resource,
 void blame_unit(struct tally *tally, struct unit *victim, const char *resource,
 		const struct unit *culprit, uint64_t wait_ns)
 {
-	bool is_host = culprit->kind == UNIT_OTHER || culprit->kind == UNIT_SERVICE;
+	bool is_host = culprit->kind == UNIT_OTHER || culprit->kind == UNIT_AGENT ||
+		       culprit->kind == UNIT_SERVICE;
 	const char *cause = is_host ? "system" : "neighbour";
 	const struct labels *names = tally_unit_labels(culprit);
 

@@ -12,7 +12,7 @@ int cgroupfs_open(const struct cgroupfs *cgroupfs, enum hierarchy_use use, const
 	_cleanup_close_ int fd = -1;
 	struct stat status;
 
-	if (!hierarchy->path || unit->ended)
+	if (!hierarchy->path || unit->ended || unit->kind == UNIT_AGENT)
 		return -ENOENT;
 	fd = openat(hierarchy->fd, unit->path[1] ? unit->path + 1 : ".",
 		    O_RDONLY | O_DIRECTORY | O_CLOEXEC);

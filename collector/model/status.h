@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/stopwatch.h"
 #include "model/tally.h"
 
 extern const struct metric metric_source_up, metric_source_state;
@@ -28,6 +29,7 @@ struct component {
 	enum component_state state;
 	char summary[768]; /* what it measures, or why it does not */
 	TAILQ_HEAD(, problem) problems;
+	struct stopwatch stopwatch; /* its time on the collecting thread, not yet in the tally */
 	struct status *status;
 	TAILQ_ENTRY(component) link;
 };

@@ -27,7 +27,10 @@ int units_init(struct units *units)
 	*units = (struct units){};
 	TAILQ_INIT(&units->list);
 	units->other = units_add(units, 0, "/", UNIT_OTHER, &(struct identity){});
-	return units->other ? 0 : -ENOMEM;
+	units->agent = units_add(units, UNIT_AGENT_ID, "cgmeter", UNIT_AGENT, &(struct identity){});
+	if (!units->other || !units->agent)
+		return -ENOMEM;
+	return idmap_put(&units->by_cgroup, UNIT_AGENT_ID, units->agent);
 }
 
 void units_done(struct units *units)

@@ -7,12 +7,15 @@
 #include "model/labels.h"
 
 #define UNIT_SLOTS 8
+/* Stands in for a cgroup id in the unit of the agent's own threads. */
+#define UNIT_AGENT_ID UINT64_MAX
 /* An ended unit is in this many more batches. */
 #define UNIT_LINGER_BATCHES 2
 
 enum unit_kind {
 	UNIT_NONE,  /* a cgroup that rolls up into the unit above it */
 	UNIT_OTHER, /* the root: whatever belongs to no other unit */
+	UNIT_AGENT, /* the agent's own threads, as the BPF sources and the profiler tell them */
 	UNIT_CONTAINER,
 	UNIT_MACHINE,
 	UNIT_SERVICE,
@@ -66,7 +69,7 @@ struct unit {
 struct units {
 	TAILQ_HEAD(, unit) list; /* `other` first; has ended units until their last batch */
 	size_t count;
-	struct unit *other;
+	struct unit *other, *agent;
 	struct idmap by_cgroup; /* every known cgroup, also lately removed ones, to its unit */
 };
 
@@ -75,7 +78,7 @@ struct units {
 	for (struct unit *item = TAILQ_FIRST(&(units)->list); item; item = TAILQ_NEXT(item, link))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Starts a table that holds `other`. */
+/* Starts a table that holds `other` and the agent's unit. */
 int units_init(struct units *units);
 void units_done(struct units *units);
 /* Appends a unit, which takes over the identity. NULL if there is no memory. */

@@ -12,6 +12,7 @@
 
 #include "base/bpf_load.h"
 #include "base/clock.h"
+#include "model/unit.h"
 #include "profile/node.h"
 #include "profile/order.h"
 
@@ -33,6 +34,7 @@ struct profiler {
 	uint64_t memory;
 	struct idmap ignored;
 	int wake_fd;
+	pid_t pid;
 
 	/* The caller's. */
 	pthread_t thread;
@@ -62,6 +64,12 @@ static bool add_without_stack(struct profiler *profiler, const struct record *re
 	return record->type == PERF_RECORD_SAMPLE && order_add(&profiler->order, &light) == 0;
 }
 
+static bool is_own(const struct profiler *profiler, uint32_t pid)
+{
+	return pid != 0 &&
+	       ((pid_t)pid == profiler->pid || (pid_t)pid == profiler->node.binaries.parser.pid);
+}
+
 static void on_record(struct record *record, void *context)
 {
 	struct profiler *profiler = context;
@@ -79,6 +87,8 @@ static void on_record(struct record *record, void *context)
 	if (record->type == PERF_RECORD_SAMPLE) {
 		bool is_idle = record->pid == 0 && profiler->sees_all_processes;
 
+		if (is_own(profiler, record->pid))
+			record->sample.cgroup_id = UNIT_AGENT_ID;
 		if (is_idle || idmap_get(&profiler->ignored, record->sample.cgroup_id))
 			return;
 		profiler->report.lacks_processes |= record->pid == 0 && record->sample.registers;
@@ -337,6 +347,7 @@ int profiler_start(const struct profiler_options *options, struct profiler **ret
 		return error_no_memory(error);
 	pthread_mutex_init(&profiler->mutex, NULL);
 	profiler->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	profiler->pid = getpid();
 	profiler->references = 2;
 	err = prepare(profiler, options, error);
 	if (err == 0 && (err = -pthread_create(&profiler->thread, NULL, run, profiler)) < 0)

@@ -3,11 +3,15 @@
 #include <bpf/bpf.h>
 
 #include "base/bpf_load.h"
+#include "base/bpf_roll.h"
+#include "bpf/agent.h"
 #include "bpf/counters.h"
 
 #define DRAIN_BUFFER_SIZE (32 * 1024)
 #define COUNTERS_ENTRIES 10240
 #define COUNTERS_ENTRIES_PER_CPU 512
+
+_Static_assert(AGENT_CGROUP_ID == UNIT_AGENT_ID, "the programs must use the unit's id");
 
 DEFINE_CLEANUP(struct switch_bpf *, switch_bpf__destroy)
 
@@ -61,11 +65,13 @@ static int load(struct switch_hook *hook, const struct config *config, unsigned 
 
 	if (!skeleton)
 		return -errno;
+	skeleton->rodata->agent_tgid = bpf_own_tgid();
 	prepare_counters(skeleton, &config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(skeleton, config, parts & SWITCH_SCHED);
 	err = switch_bpf__load(skeleton);
 	if (err < 0)
 		return err;
+	bpf_roll_add(skeleton->obj);
 	hook->skeleton = TAKE_PTR(skeleton);
 	hook->loaded = parts;
 	return 0;
@@ -114,6 +120,7 @@ void switch_hook_put(struct switch_hook *hook, enum switch_part part)
 		return;
 	if (waiting == hook)
 		waiting = NULL;
+	bpf_roll_remove(hook->skeleton->obj);
 	switch_bpf__destroy(hook->skeleton);
 	free(hook);
 }
@@ -156,7 +163,7 @@ int switch_hook_drain(const struct bpf_map *map,
 {
 	_Alignas(uint64_t) char keys[DRAIN_BUFFER_SIZE], values[DRAIN_BUFFER_SIZE];
 	size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
-	__u32 position = 0;
+	__u32 position = 0, drained = 0;
 	int err = 0;
 
 	while (err == 0) {
@@ -169,6 +176,8 @@ int switch_hook_drain(const struct bpf_map *map,
 			return err;
 		for (__u32 i = 0; i < count; i++)
 			each(context, keys + i * key_size, values + i * value_size);
+		drained += count;
 	}
+	bpf_roll_note_use(map, drained);
 	return 0;
 }

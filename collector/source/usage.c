@@ -276,7 +276,7 @@ static void usage_unit_added(void *source, struct unit *unit)
 	if (unit->origin == UNIT_ADOPTED || (usage->env->started_late && !usage->collected))
 		read_unit(usage, unit);
 
-	if (usage->inotify_fd < 0 || unit->kind == UNIT_OTHER)
+	if (usage->inotify_fd < 0 || unit->kind == UNIT_OTHER || unit->kind == UNIT_AGENT)
 		return;
 	snprintf(path, sizeof(path), "%s%s/cgroup.events",
 		 usage->env->cgroupfs->hierarchies[HIERARCHY_UNITS].path, unit->path);

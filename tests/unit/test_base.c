@@ -109,11 +109,11 @@ static void test_pool_reuses_and_trims_its_chunks(_unused_ void **state)
 
 	fill_and_release(pool, 650);
 	fill_and_release(pool, 650);
-	assert_int_equal(pool_chunk_count(pool), 10);
+	assert_int_equal(pool_use(pool).chunks, 10);
 	pool_trim(pool);
 	fill_and_release(pool, 130);
 	pool_trim(pool);
-	assert_int_equal(pool_chunk_count(pool), 2);
+	assert_int_equal(pool_use(pool).chunks, 2);
 }
 
 int main(void)

@@ -255,7 +255,7 @@ CONFIG_TEST(unknown_keys)
 		{ "scrape_interval: 1s", "did you mean \"interval\"?" },
 		{ "push: [{urll: x}]", "push[0].urll: unknown key; did you mean \"push[0].url\"?" },
 		{ "locks:\nmap_entries: 1",
-		  "did you mean \"locks.map_entries\" or \"sched.map_entries\"?" },
+		  "did you mean \"counters.map_entries\" or \"locks.map_entries\" or \"sched." },
 		{ "locks.enabled: no", "write each part of it as a nested key" },
 		{ "usage: {zzz: 1}", "the nearest is \"usage.enabled\" (valid here: enabled)" },
 		{ "usage: {x-a: 1}", "usage.x-a: unknown key" },

@@ -95,7 +95,7 @@ CONFIG_TEST(mistakes)
 		  "c.yaml:4: push: the URL \"http://a/\" is given twice" },
 		{ "push: [{protocol: otlp}, {protocol: otlp}]",
 		  "only one entry can do without a url" },
-		{ ENTRY "protocol: pyroscope",
+		{ ENTRY "protocol: graphite",
 		  "c.yaml:3: push[0].protocol: expected remote-write, otlp or pyroscope" },
 		{ ENTRY "protocol: oltp", "did you mean \"otlp\"?" },
 		{ ENTRY "timeout: 0", "push[0].timeout: expected a duration" },

@@ -32,7 +32,8 @@ static void touch(unsigned long count)
 	size_t page = sysconf(_SC_PAGESIZE), size = WINDOW_PAGES * page;
 
 	if (!window) {
-		window = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		window = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			      0);
 		if (window == MAP_FAILED)
 			err(1, "mmap");
 		madvise((void *)window, size, MADV_NOHUGEPAGE);

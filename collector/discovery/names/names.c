@@ -325,6 +325,7 @@ static void update_links(struct names *names)
 
 void names_add(struct names *names, struct unit *unit)
 {
+	STOPWATCH_SCOPE(&names->component->stopwatch);
 	bool is_container = unit->kind == UNIT_CONTAINER && unit->identity.container_id;
 	struct open_case *item =
 		is_container && !unit->identity.name ? calloc(1, sizeof(*item)) : NULL;
@@ -348,6 +349,7 @@ void names_add(struct names *names, struct unit *unit)
 
 void names_collect(struct names *names, bool is_last)
 {
+	STOPWATCH_SCOPE(&names->component->stopwatch);
 	const struct open_case *item;
 	size_t unnamed = 0;
 
@@ -371,13 +373,13 @@ int names_new(const struct names_env *env, struct names **ret, struct error *err
 	_cleanup_(names_freep) struct names *names = calloc(1, sizeof(*names));
 	int err;
 
-	if (!names)
+	if (!names || !(names->component = status_component(env->status, "names")))
 		return error_no_memory(error);
+	STOPWATCH_SCOPE(&names->component->stopwatch);
 	names->env = *env;
 	TAILQ_INIT(&names->cases);
 	names->root = strdup(env->config->paths.root);
 	names->links = log_links_new(env->config->paths.root, env->loop, on_links, names);
-	names->component = status_component(env->status, "names");
 	names->cluster = (struct cluster){
 		.component = status_component(env->status, "kubernetes"),
 		.tally = env->tally,
@@ -388,7 +390,7 @@ int names_new(const struct names_env *env, struct names **ret, struct error *err
 	err = err ?: watch_timer(&names->tick, env->loop, on_tick, names);
 	if (err < 0)
 		return error_set(error, err, "cannot wait for names: %s", strerror(-err));
-	if (!names->root || !names->links || !names->component || !names->cluster.component)
+	if (!names->root || !names->links || !names->cluster.component)
 		return error_no_memory(error);
 	update_links(names);
 	cluster_configure(&names->cluster, env->config);

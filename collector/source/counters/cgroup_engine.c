@@ -59,7 +59,8 @@ void cgroup_counters_stage(const struct cgroup_target *target, const struct cgro
 	meter_begin(&own->meter, restarted);
 	group_set_done(&own->counted);
 	own->obstacle = OBSTACLE_NONE;
-	if (!groups->count)
+	/* The agent's threads have no cgroup to themselves. */
+	if (!groups->count || target->unit->kind == UNIT_AGENT)
 		return;
 	directory = cgroupfs_open(cgroupfs, HIERARCHY_PERF_EVENT, target->unit);
 	if (directory < 0) {

@@ -16,7 +16,7 @@ bool rule_matches(const struct rule_match *match, const struct unit *unit)
 	const struct identity *identity = &unit->identity;
 
 	/* A pause container does no work, and would only take descriptors. */
-	if (unit->kind == UNIT_OTHER || identity->is_sandbox)
+	if (unit->kind == UNIT_OTHER || unit->kind == UNIT_AGENT || identity->is_sandbox)
 		return false;
 	for (size_t i = 0; i < match->labels.count; i++)
 		if (!glob_matches(match->labels.items[i].value,

@@ -76,6 +76,7 @@ static void *reload(void *context)
 {
 	struct naming *naming = context;
 
+	pthread_setname_np(pthread_self(), "cgmeter-symbols");
 	symbols_load(naming->proc, &naming->reload.symbols);
 	atomic_store(&naming->reload.done, true);
 	return NULL;

@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 
 #include "base/bpf_load.h"
+#include "base/bpf_roll.h"
 #include "base/clock.h"
 #include "base/hash.h"
 
@@ -75,6 +76,7 @@ static int load(struct lock_probe *probe)
 	probe->bpf = bpf;
 	bpf->rodata->map_entries = probe->entries;
 	bpf->rodata->hash_start = hash_seed();
+	bpf->rodata->agent_tgid = bpf_own_tgid();
 	/* These fail only once the object is loaded. */
 	bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries);
@@ -124,6 +126,7 @@ int lock_probe_new(uint32_t map_entries, struct lock_probe **ret, struct error *
 	err = load(probe);
 	if (err < 0)
 		return explain_load_failure(err, map_entries, error);
+	bpf_roll_add(probe->bpf->obj);
 	probe->control = &probe->bpf->bss->control;
 	*ret = TAKE_PTR(probe);
 	return 0;
@@ -136,6 +139,8 @@ void lock_probe_free(struct lock_probe *probe)
 	map_out(&probe->cpus);
 	for (int table = 0; table < LOCK_TABLES; table++)
 		map_out(&probe->tables[table]);
+	if (probe->bpf)
+		bpf_roll_remove(probe->bpf->obj);
 	locks_bpf__destroy(probe->bpf);
 	free(probe);
 }
@@ -300,6 +305,8 @@ void lock_probe_drain(struct lock_probe *probe, const struct lock_reader *reader
 		probe->flipped_at_ns = clock_monotonic_ns();
 	}
 	drain_copy(probe, filled, reader, used);
+	bpf_roll_note_use(probe->bpf->maps.lock_totals, used[LOCK_TOTALS]);
+	bpf_roll_note_use(probe->bpf->maps.lock_callers, used[LOCK_CALLERS]);
 }
 
 bool lock_probe_is_filling(const struct lock_probe *probe)

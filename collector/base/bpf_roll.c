@@ -1,0 +1,87 @@
+#include "base/bpf_roll.h"
+
+#include "base/macros.h"
+
+#define OBJECTS_MAX 8
+#define TABLES_MAX 32
+
+static const struct bpf_object *objects[OBJECTS_MAX];
+static struct table {
+	const struct bpf_map *map;
+	uint32_t used;
+} tables[TABLES_MAX];
+
+static void replace_object(const struct bpf_object *old, const struct bpf_object *new)
+{
+	for (size_t i = 0; i < OBJECTS_MAX; i++) {
+		if (objects[i] == old) {
+			objects[i] = new;
+			return;
+		}
+	}
+}
+
+/* With NULL, finds a free one. */
+static struct table *find_table(const struct bpf_map *map)
+{
+	for (size_t i = 0; i < TABLES_MAX; i++)
+		if (tables[i].map == map)
+			return &tables[i];
+	return NULL;
+}
+
+void bpf_roll_add(const struct bpf_object *object)
+{
+	replace_object(NULL, object);
+}
+
+void bpf_roll_remove(const struct bpf_object *object)
+{
+	const struct bpf_map *map;
+
+	replace_object(object, NULL);
+	bpf_object__for_each_map(map, object) {
+		struct table *table = find_table(map);
+
+		if (table)
+			table->map = NULL;
+	}
+}
+
+void bpf_roll_note_use(const struct bpf_map *map, uint32_t entries)
+{
+	struct table *table = find_table(map) ?: find_table(NULL);
+
+	if (table)
+		*table = (struct table){ map, entries };
+}
+
+void bpf_roll_programs(void (*each)(const struct bpf_program *program, void *context),
+		       void *context)
+{
+	struct bpf_program *program;
+
+	for (size_t i = 0; i < OBJECTS_MAX; i++) {
+		if (!objects[i])
+			continue;
+		bpf_object__for_each_program(program, objects[i])
+			if (bpf_program__fd(program) >= 0)
+				each(program, context);
+	}
+}
+
+void bpf_roll_maps(void (*each)(const struct bpf_map *map, int64_t used, void *context),
+		   void *context)
+{
+	const struct bpf_map *map;
+
+	for (size_t i = 0; i < OBJECTS_MAX; i++) {
+		if (!objects[i])
+			continue;
+		bpf_object__for_each_map(map, objects[i]) {
+			const struct table *table = find_table(map);
+
+			each(map, table ? (int64_t)table->used : -1, context);
+		}
+	}
+}
