@@ -1,0 +1,132 @@
+"""The agent and its peers, each as a context in which it measures a set of units."""
+
+import contextlib
+import ctypes
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness import wait_for
+from harness.agent import Agent
+from harness.pushing import only
+from harness.receiver import Receiver
+
+EVENTS = ["msr/tsc/", "cpu-clock", "page-faults", "context-switches"]
+if not Path("/sys/bus/event_source/devices/msr").exists():
+    EVENTS[0] = "cpu-migrations"
+BPF_ENABLE_STATS = 32
+
+
+class Running:
+    def __init__(self, pid, collections):
+        self.proc, self.collections = Path(f"/proc/{pid}"), collections
+
+    def cpu_ns(self):
+        return sum(int(path.read_text().split()[0]) for path in self.proc.glob("task/*/schedstat"))
+
+    def resident_mib(self):
+        return int(re.search(r"VmRSS:\s+(\d+)", (self.proc / "status").read_text())[1]) / 1024
+
+    def descriptors(self):
+        """What the kernel says of each."""
+        found = []
+        for path in self.proc.glob("fdinfo/*"):
+            with contextlib.suppress(OSError):
+                found.append(dict(re.findall(r"^(\w+):\s+(\S+)$", path.read_text(), re.MULTILINE)))
+        return found
+
+    def maps_mib(self):
+        sizes = {each["map_id"]: int(each["memlock"]) for each in self.descriptors()
+                 if "map_id" in each}
+        return sum(sizes.values()) / 2**20
+
+    def programs(self):
+        """Each BPF program's runs and nanoseconds, by name."""
+        ours = {int(each["prog_id"]) for each in self.descriptors() if "prog_id" in each}
+        listed = json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", "prog"]))
+        return {each["name"]: (each.get("run_cnt", 0), each.get("run_time_ns", 0))
+                for each in listed if each["id"] in ours}
+
+    def between_collections(self):
+        """Returns half an interval after the next one, with their number."""
+        count = self.collections()
+        wait_for(lambda: self.collections() > count, "a collection")
+        time.sleep(0.5)
+        return count + 1
+
+
+@contextlib.contextmanager
+def bpf_timing():
+    """The kernel times BPF programs for as long as this lasts."""
+    number = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+    fd = ctypes.CDLL(None).syscall(number, BPF_ENABLE_STATS, bytes(4), 4)
+    assert fd >= 0, "the kernel does not time BPF programs"
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def perf(*command):
+    with tempfile.NamedTemporaryFile("r") as log, \
+            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as process:
+        def intervals():
+            assert process.poll() is None, Path(log.name).read_text()
+            return len(set(re.findall(r"^ *(\d+)\.\d+,", Path(log.name).read_text(), re.MULTILINE)))
+        try:
+            yield Running(process.pid, intervals)
+            intervals()
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+@contextlib.contextmanager
+def perf_stat(program, units, *flags):
+    cgroups = ",".join(f"^{re.escape(unit.path[1:])}$" if "." in unit.path else unit.path[1:]
+                       for unit in units)
+    with perf(program, "stat", "-x,", "-I", "1000", "-a", "-e", "{" + ",".join(EVENTS) + "}",
+              *flags, "--for-each-cgroup", cgroups) as running:
+        wait_for(running.collections, "perf's first interval")
+        yield running
+
+
+@contextlib.contextmanager
+def perf_lock(program):
+    with perf(program, "lock", "contention", "-a", "-b") as running:
+        wait_for(lambda: running.collections() == 0 and
+                 sum("link_id" in each for each in running.descriptors()) >= 2, "perf's programs")
+        yield running
+
+
+@contextlib.contextmanager
+def agent(tree, everything, env=None):
+    """With counters only, or with every default source and a push through the spool.
+
+    The brakes are off: a source that pauses under the load would cost nothing.
+    """
+    config = {"interval": "1s", "cgroups": only(tree.path), "counters": {"groups": [EVENTS]}}
+    with tempfile.TemporaryDirectory() as directory, Receiver() as receiver:
+        if everything:
+            config.update(push=[receiver.url], locks={"cpu_budget": 0}, sched={"cpu_budget": 0})
+        else:
+            config.update(usage=False, locks=False, sched=False)
+        running = Agent(directory, config, env=env).start()
+        # A scrape would add to the cost, so the collections are counted by the clock.
+        before = running.metrics().value("cgmeter_agent_collections_total")
+        running.wait(lambda metrics: metrics.value("cgmeter_agent_collections_total") > before)
+        phase = time.monotonic()
+        try:
+            yield Running(running.process.pid, lambda: int(time.monotonic() - phase))
+            states = {sample.labels["source"]: sample.labels["state"] for sample in
+                      running.metrics().select("cgmeter_agent_source_state")}
+            wanted = ["counters", "usage", "locks", "sched", "push"] if everything else ["counters"]
+            assert all(states[name] == "active" for name in wanted), running.log
+            assert receiver.accepted() or not everything
+        finally:
+            running.stop()

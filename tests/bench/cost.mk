@@ -1,0 +1,7 @@
+.PHONY: bench
+
+bench: ## measure the agent's cost beside perf's; ARGS='--rounds 7 --without locks'
+	deploy/install-packages.sh deploy/packages.txt tests/packages.txt tests/bench/packages.txt
+	$(submake) all workloads
+	perf=$$(tests/bench/build-perf.sh) && PYTHONPATH=tests/integration CGMETER=$(O)/cgmeter \
+		/usr/bin/python3 -B tests/bench/cost.py --perf "$$perf" $(ARGS)

@@ -1,0 +1,176 @@
+"""What the agent costs beside perf: interleaved rounds, medians, ratios. Needs root.
+
+The figures in docs/performance.md come from here.
+"""
+
+import argparse
+import collections
+import contextlib
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+
+import contenders
+from harness import workload
+from harness.allocations import Allocations
+from harness.cgroups import CgroupTree
+
+CPU = max(os.sched_getaffinity(0))
+INTERVALS = 4
+# A unit's few top culprits and callers take this long to show up.
+WARM_UP_INTERVALS = 2
+results = collections.defaultdict(list)
+
+
+@contextlib.contextmanager
+def units_that_wake(tree, numbers):
+    """Each wakes ten times a second."""
+    units = [tree.make(f"docker-{number:064x}.scope", ["cpu", "memory"]) for number in numbers]
+    sleepers = [unit.spawn(workload("burn"), "-s", 86400, "-b", 1, "-i", 100_000,
+                           stdin=None, stdout=None) for unit in units]
+    yield units
+    for sleeper in sleepers:
+        sleeper.kill()
+        sleeper.wait()
+    for unit in units:
+        unit.remove()
+
+
+def switch_ns(units):
+    return units[0].run(workload("pingpong"), 100_000, units[1].dir, cpus=[CPU])["switch_ns"]
+
+
+def collection_ms(running):
+    for _ in range(WARM_UP_INTERVALS):
+        first = running.between_collections()
+    before = running.cpu_ns()
+    time.sleep(INTERVALS - 1)
+    last = running.between_collections()
+    return (running.cpu_ns() - before) / (last - first) / 1e6
+
+
+def contention_ns(running, unit, begin, end):
+    with contenders.bpf_timing():
+        unit.run(workload("lockstorm"), "mmap,file,pipe", 4, 2)
+    programs = running.programs()
+    return (programs[begin][1] + programs[end][1]) / programs[end][0]
+
+
+def measure_counting(tree, units, options):
+    for name, contender in {
+        "perf": lambda: contenders.perf_stat("perf", units),
+        "bperf": lambda: contenders.perf_stat(options.perf, units, "--bpf-counters"),
+        "counters": lambda: contenders.agent(tree, everything=False),
+        "everything": lambda: contenders.agent(tree, everything=True),
+    }.items():
+        bare = switch_ns(units)
+        with contender() as running:
+            results[f"collection {name}"].append(collection_ms(running))
+            results[f"resident {name}"].append(running.resident_mib())
+            results[f"maps {name}"].append(running.maps_mib())
+            results[f"descriptors {name}"].append(len(running.descriptors()))
+            results[f"switch {name}"].append(switch_ns(units) - bare)
+        results["switch bare"].append(bare)
+
+
+def measure_locks(tree, units, options):
+    with contenders.perf_lock(options.perf) as running:
+        results["lock perf"].append(
+            contention_ns(running, units[0], "contention_begin", "contention_end"))
+    with contenders.agent(tree, everything=True) as running:
+        results["lock everything"].append(
+            contention_ns(running, units[0], "lock_begin", "lock_end"))
+
+
+def measure_scale(tree, units, _):
+    with units_that_wake(tree, range(len(units), 10 * len(units))), \
+            contenders.agent(tree, everything=True) as running:
+        results["collection tenfold"].append(collection_ms(running))
+        results["resident tenfold"].append(running.resident_mib())
+        results["descriptors tenfold"].append(len(running.descriptors()))
+
+
+def measure_allocations(tree, *_):
+    with tempfile.TemporaryDirectory() as directory:
+        allocations = Allocations(directory)
+        with contenders.agent(tree, everything=True, env=allocations.env) as running:
+            time.sleep(20)
+            for _ in range(11):
+                running.between_collections()
+                before = allocations.read()
+                time.sleep(1)
+                made = allocations.read(before)
+                results["allocations"].append(made.collecting + made.own)
+                results["library allocations"].append(made.libraries)
+
+
+def median(name):
+    return statistics.median(results[name])
+
+
+def figure(name, digits):
+    values = results[name]
+    return f"{median(name):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def compare(title, digits, ours, peer=None, peer_title="", goal=None):
+    """The ratio is the median of the rounds' ratios. Without a peer, the goal is for the figure."""
+    if not results[ours]:
+        return
+    line, value = f"{title:<44}{figure(ours, digits):<24}", median(ours)
+    if peer:
+        value = statistics.median(a / b for a, b in zip(results[ours], results[peer]))
+        line += f"{value:.2f} x {peer_title}, {figure(peer, digits)}; "
+    if goal is not None:
+        line += f"goal {goal:.3g}: {'met' if value <= goal else 'MISSED'}"
+    print(line)
+
+
+def report():
+    events, bperf = "per-cgroup events", "perf --bpf-counters"
+    compare("ns a switch, unwatched", 0, "switch bare")
+    compare("ns added, counters only", 0, "switch counters", "switch perf", events, 1 / 3)
+    compare("", 0, "switch counters", "switch bperf", bperf, 1)
+    compare("ns added, every source", 0, "switch everything", "switch perf", events, 1 / 2)
+    compare("ms a collection, counters only", 2, "collection counters", "collection perf",
+            "perf stat -I", 1)
+    compare("", 2, "collection counters", "collection bperf", bperf, 1)
+    compare("ms a collection, every source and a push", 2, "collection everything",
+            "collection perf", "perf stat -I", 3)
+    compare("the same at 1,000 units", 2, "collection tenfold", "collection everything",
+            "that at 100", 10)
+    compare("ns of BPF a lock contention", 0, "lock everything", "lock perf",
+            "perf lock contention -b", 1 / 3)
+    compare("MiB resident at 100 units", 1, "resident everything", goal=24)
+    compare("MiB resident at 1,000 units", 1, "resident tenfold", goal=40)
+    compare("MiB of BPF maps", 1, "maps everything", goal=16)
+    compare("descriptors at 100 units", 0, "descriptors everything", "descriptors perf", events)
+    compare("descriptors at 1,000 units", 0, "descriptors tenfold")
+    compare("allocations a collection", 0, "allocations", goal=0)
+    compare("those of libcurl and libmicrohttpd", 0, "library allocations")
+
+
+def main():
+    parts = {"counting": measure_counting, "locks": measure_locks, "scale": measure_scale,
+             "allocations": measure_allocations}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--perf", required=True, help="a perf that has its BPF programs")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--without", action="append", default=[], choices=list(parts)[1:])
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs; {', '.join(contenders.EVENTS)}; "
+          f"medians of {options.rounds} rounds, with their range")
+    with CgroupTree() as tree, units_that_wake(tree, range(100)) as units:
+        for number in range(options.rounds):
+            print(f"round {number + 1}", file=sys.stderr)
+            for name, measure in parts.items():
+                if name not in options.without and (name != "allocations" or number == 0):
+                    measure(tree, units, options)
+    report()
+
+
+main()
