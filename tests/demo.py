@@ -1,4 +1,4 @@
-"""Three runc containers, the agent and a Prometheus on loopback. Everything is removed afterwards."""
+"""Three runc containers, the agent and a Prometheus on loopback. All is removed afterwards."""
 
 import contextlib
 import os

@@ -18,7 +18,7 @@ CALL, ATOMICS, ADD = 0x85, (0xc3, 0xdb), 0
 def instructions(program):
     """(opcode, source register, immediate) for each instruction in an ELF object."""
     data = program.read_bytes()
-    (table,), (size, count) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<HH", data, 58)
+    table, size, count = struct.unpack_from("<Q10xHH", data, 40)
     for header in range(table, table + size * count, size):
         flags, _, start, length = struct.unpack_from("<QQQQ", data, header + 8)
         if flags & 4:
