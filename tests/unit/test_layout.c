@@ -119,7 +119,11 @@ static const struct {
 
 static void test_every_layout(_unused_ void **state)
 {
-	static const char *const kinds[] = { "none", "other", "container", "machine", "service" };
+	static const char *const kinds[] = { [UNIT_NONE] = "none",
+					     [UNIT_OTHER] = "other",
+					     [UNIT_CONTAINER] = "container",
+					     [UNIT_MACHINE] = "machine",
+					     [UNIT_SERVICE] = "service" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		_cleanup_(identity_done) struct identity identity = {};
