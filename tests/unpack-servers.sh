@@ -17,6 +17,13 @@ for package in "${packages[@]}"; do
     echo "Unpacking $package"
     download "$package" 2>/dev/null || { apt-get -qq update && download "$package"; }
     dpkg -x "$tmp/$package"_*.deb "$tmp/$package"
-    cp -a "$tmp/$package"/usr/bin/. "$dir"
+    for programs in "$tmp/$package"/usr/{bin,sbin}; do
+        [ ! -d "$programs" ] || cp -a "$programs/." "$dir"
+    done
+    # Plugins and data files, for the servers that have some.
+    mkdir -p "$dir/usr"
+    for files in "$tmp/$package"/usr/{lib,share}; do
+        [ ! -d "$files" ] || cp -a "$files" "$dir/usr"
+    done
     touch "$dir/.$package"
 done

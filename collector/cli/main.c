@@ -14,11 +14,11 @@
 
 extern const struct command profile_command, run_command, stat_command, top_command, why_command,
 	check_command, events_command, metrics_command;
-extern const struct command locks_command;
+extern const struct command locks_command, plugin_command;
 
 static const struct command *const commands[] = {
 	&run_command,	  &stat_command,  &locks_command,  &top_command,     &why_command,
-	&profile_command, &check_command, &events_command, &metrics_command,
+	&profile_command, &check_command, &events_command, &metrics_command, &plugin_command,
 };
 
 enum common_option {

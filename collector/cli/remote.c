@@ -34,16 +34,24 @@ static int is_interrupted(void *started_ns, _unused_ curl_off_t to_get, _unused_
 	       (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
 }
 
+static void heed_signals(CURL *curl, const uint64_t *started_ns)
+{
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_interrupted);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, started_ns);
+}
+
 /* An agent that listens on every address is reached on loopback. */
-static void make_url(char *url, size_t size, const char *listen, const char *ticket)
+static void make_url(char *url, size_t size, const char *listen, const char *route,
+		     const char *ticket)
 {
 	const char *port = strrchr(listen, ':');
 	bool anywhere =
 		port == listen || text_after(listen, "0.0.0.0:") || text_after(listen, "[::]:");
 
-	snprintf(url, size, "http://%s%s/snapshot%s%.*s", anywhere ? "127.0.0.1" : "",
-		 anywhere ? port : listen, *ticket ? "/" : "", (int)strspn(ticket, "0123456789"),
-		 ticket);
+	snprintf(url, size, "http://%s%s/%s%s%.*s", anywhere ? "127.0.0.1" : "",
+		 anywhere ? port : listen, route, *ticket ? "/" : "",
+		 (int)strspn(ticket, "0123456789"), ticket);
 }
 
 /* Returns the HTTP status. */
@@ -86,10 +94,8 @@ int remote_snapshot(const char *listen, struct pool *pool, struct batch **ret,
 
 	if (!curl)
 		return error_no_memory(error);
-	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_interrupted);
-	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &started_ns);
-	make_url(url, sizeof(url), listen, "");
+	heed_signals(curl, &started_ns);
+	make_url(url, sizeof(url), listen, "snapshot", "");
 	status = get(curl, url, &body, error);
 	if (status < 0)
 		return status;
@@ -99,7 +105,7 @@ int remote_snapshot(const char *listen, struct pool *pool, struct batch **ret,
 				 "what listens on %s is no cgmeter agent; name the agent's address "
 				 "with --listen, or measure without one with --listen off",
 				 listen);
-	make_url(url, sizeof(url), listen, ticket);
+	make_url(url, sizeof(url), listen, "snapshot", ticket);
 	while ((status = get(curl, url, &body, error)) == 202 && clock_monotonic_ns() < deadline_ns)
 		usleep(POLL_US);
 	if (status < 0)
@@ -111,5 +117,34 @@ int remote_snapshot(const char *listen, struct pool *pool, struct batch **ret,
 	if (status < 0)
 		return error_set(error, status, "cannot use the answer of the agent at %s: %s",
 				 listen, strerror(-status));
+	return 0;
+}
+
+int remote_collection(const char *listen, struct pool *pool, struct batch **ret,
+		      uint64_t *ret_interval_ns, struct error *error)
+{
+	_cleanup_(curl_easy_cleanupp) CURL *curl = curl_easy_init();
+	_cleanup_(buf_done) struct buf body = {};
+	uint64_t started_ns = clock_monotonic_ns();
+	char url[512];
+	int status;
+
+	if (!curl)
+		return error_no_memory(error);
+	heed_signals(curl, &started_ns);
+	make_url(url, sizeof(url), listen, "collection", "");
+	status = get(curl, url, &body, error);
+	if (status < 0)
+		return status;
+	if (status == 503)
+		return error_set(error, -EAGAIN, "the agent at %s has not collected yet", listen);
+	status = snapshot_decode(body.data, pool, ret, ret_interval_ns);
+	if (status == -ENOMEM)
+		return error_no_memory(error);
+	if (status < 0)
+		return error_set(error, -EPROTO,
+				 "what listens on %s is no cgmeter agent of this version; name the "
+				 "agent's address with --listen",
+				 listen);
 	return 0;
 }

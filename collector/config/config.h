@@ -185,6 +185,7 @@ struct config {
 		uint64_t max_size;
 		uint64_t max_age_ns;
 	} spool;
+	char *textfile; /* NULL: none */
 	bool from_pipe; /* a file was a pipe, which reads as empty a second time: do not reload */
 	struct hoard *hoard; /* owns every string and list above */
 };

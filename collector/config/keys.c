@@ -238,6 +238,7 @@ static const struct key config_keys[] = {
 	KEY(stats, &bool_type, "false"),
 	KEY(push, LIST(&push_type, .max = MAX_PUSHES, .check = push_check_list)),
 	KEY(spool, SECTION(spool_keys, .shorthand = "dir")),
+	KEY(textfile, &textfile_type),
 	{ 0 },
 };
 #undef OWNER

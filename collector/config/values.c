@@ -158,6 +158,24 @@ const struct type path_or_off_type = {
 	.expected = "a path or off",
 };
 
+/* node_exporter reads no other names, and the rule keeps a slip from replacing another file. */
+static int read_textfile(struct reader *reader, const struct type *type, const char *text,
+			 void *value)
+{
+	bool on;
+
+	if (parse_bool(text, &on) < 0 && (!text_ends_with(text, ".prom") ||
+					  strlen(reader->directory) + strlen(text) >= PATH_MAX))
+		return reader_fail_expected(reader, type, text);
+	return read_path_or_off(reader, type, text, value);
+}
+
+const struct type textfile_type = {
+	.shape = SHAPE_TEXT,
+	.parse = read_textfile,
+	.expected = "the path of a file that ends in .prom, or off",
+};
+
 /* Names are not looked up here: a file must be valid on whichever machine checks it. */
 static bool is_host(const char *text, size_t length)
 {

@@ -8,6 +8,7 @@ extern const struct type text_type; /* one line */
 extern const struct type text_list_type;
 extern const struct type path_type; /* relative to the file */
 extern const struct type path_or_off_type;
+extern const struct type textfile_type;
 extern const struct type listen_type;
 extern const struct type share_type;
 extern const struct type labels_type;

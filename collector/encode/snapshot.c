@@ -30,12 +30,32 @@ static void add_line(struct buf *out, json_t *stolen)
 	json_decref(stolen);
 }
 
+static json_t *dropped_to_json(const struct batch *batch)
+{
+	json_t *object = json_object();
+
+	metrics_for_each(metric) {
+		unsigned int parts = batch->families[metric_index(metric)].dropped_parts;
+
+		if (parts)
+			json_object_set_new(object, metric->name, json_integer(parts));
+	}
+	return object;
+}
+
+static void dropped_from_json(const json_t *object, struct batch *batch)
+{
+	metrics_for_each(metric)
+		batch->families[metric_index(metric)].dropped_parts =
+			json_integer_value(json_object_get(object, metric->name));
+}
+
 void snapshot_encode_head(const struct batch *batch, uint64_t interval_ns, struct buf *out)
 {
-	add_line(out, json_pack("{sisIsIsI}", "cgmeter_snapshot", FORMAT_VERSION, "time_ms",
+	add_line(out, json_pack("{sisIsIsIso}", "cgmeter_snapshot", FORMAT_VERSION, "time_ms",
 				(json_int_t)batch->time_ms, "monotonic_ns",
 				(json_int_t)batch->monotonic_ns, "interval_ns",
-				(json_int_t)interval_ns));
+				(json_int_t)interval_ns, "dropped", dropped_to_json(batch)));
 }
 
 static json_t *buckets_to_json(const struct sample *sample)
@@ -51,6 +71,8 @@ bool snapshot_encode_next(struct batch_cursor *cursor, struct buf *out)
 {
 	const struct sample *sample = cursor->last ? cursor->last->next : cursor->batch->first;
 
+	while (sample && sample->is_stale)
+		sample = sample->next;
 	/* There is one run of samples, so `family` only says whether it is over. */
 	if (!sample) {
 		if (cursor->family++ > 0)
@@ -131,6 +153,8 @@ int snapshot_decode(const char *text, struct pool *pool, struct batch **ret,
 	    version != FORMAT_VERSION)
 		return -EBADMSG;
 	batch = batch_new(pool, time_ms, monotonic_ns);
+	if (batch)
+		dropped_from_json(json_object_get(head, "dropped"), batch);
 	while (batch && err == 0) {
 		json_auto_t *line = next_line(&text);
 

@@ -1,6 +1,6 @@
 /*
- * A snapshot as the agent hands it to the commands: one JSON object a line. A head, then for each
- * unit its labels and its samples, then an end mark.
+ * A snapshot or a collection as the agent hands it to the commands: one JSON object a line. A head,
+ * then for each unit its labels and the samples that have not ended, then an end mark.
  */
 #pragma once
 

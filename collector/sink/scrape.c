@@ -4,6 +4,7 @@
  *
  * A command gets fresh figures in two steps, so that this thread never waits: /snapshot asks for a
  * collection and returns a ticket, and /snapshot/TICKET answers 202 until it is done.
+ * /collection has what /metrics has, with its time and in a snapshot's form, for `cgmeter plugin`.
  */
 #include "sink/sink.h"
 
@@ -95,11 +96,15 @@ static void route_snapshot(struct scrape *scrape, const char *ticket, struct htt
 static void route(struct scrape *scrape, const char *path, struct http_reply *reply)
 {
 	bool metrics = text_equal(path, "/metrics"), ready = text_equal(path, "/readyz");
+	bool collection = text_equal(path, "/collection");
 
-	if ((metrics || ready) && !scrape->batch) {
+	if ((metrics || ready || collection) && !scrape->batch) {
 		reply_text(reply, 503, "starting");
 	} else if (metrics) {
 		reply_batch(reply, scrape->batch, TEXT_CONTENT_TYPE, text_encode_next);
+	} else if (collection) {
+		snapshot_encode_head(scrape->batch, scrape->interval_ns, &reply->body);
+		reply_batch(reply, scrape->batch, SNAPSHOT_CONTENT_TYPE, snapshot_encode_next);
 	} else if (ready || text_equal(path, "/healthz")) {
 		reply_text(reply, is_stuck(scrape) ? 503 : 200,
 			   is_stuck(scrape) ? "collection has stopped" : "ok");

@@ -1,10 +1,11 @@
 #include "sink/sink.h"
 
-extern const struct sink_ops scrape_sink, push_sink;
+extern const struct sink_ops scrape_sink, push_sink, textfile_sink;
 
 const struct sink_ops *const sink_table[] = {
 	&scrape_sink,
 	&push_sink,
+	&textfile_sink,
 	NULL,
 };
 

@@ -1,5 +1,7 @@
 import contextlib
 import itertools
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import IN_GUEST
@@ -44,3 +46,11 @@ def receiver():
     """Takes pushes and records them. Name it before start_agent too."""
     with Receiver() as server:
         yield server
+
+
+@pytest.fixture
+def public():
+    """A directory that every user can enter, unlike tmp_path and perhaps the checkout."""
+    with tempfile.TemporaryDirectory(prefix="cgmeter-test-") as directory:
+        Path(directory).chmod(0o755)
+        yield Path(directory)

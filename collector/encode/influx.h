@@ -1,0 +1,8 @@
+/* InfluxDB's line protocol, which Telegraf reads. */
+#pragma once
+
+#include "base/buf.h"
+#include "model/batch.h"
+
+/* Appends a line for each of the sample's series: its name, its labels as tags, and `value`. */
+void influx_encode(const struct batch *batch, const struct sample *sample, struct buf *out);
