@@ -13,7 +13,7 @@ pytestmark = pytest.mark.host_only
 
 def make(*arguments):
     environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
-    return subprocess.check_output(["make", "-C", REPO, *arguments], text=True, env=environment)
+    return subprocess.check_output(["make", *arguments], cwd=REPO, text=True, env=environment)
 
 
 def test_the_demo_names_the_noisy_container_and_cleans_up():

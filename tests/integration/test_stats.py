@@ -13,7 +13,7 @@ from harness.profiles import Recording
 CPU = "cgmeter_agent_cpu_seconds_total"
 EVENTS = "container_perf_events_total"
 WAITS = "cgmeter_runqueue_wait_seconds_count"
-ONLY_WITH_STATS = re.compile(r"^cgmeter_agent_(cpu|resident|pool|bpf_run|bpf_map)", re.MULTILINE)
+ONLY_WITH_STATS = re.compile(r"^cgmeter_agent_(cpu_|resident|pool|bpf_run|bpf_map)", re.MULTILINE)
 
 needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="BPF knows only cgroup v2")
 
