@@ -9,7 +9,7 @@ static struct series *find_indexed(struct account *account, uint64_t key)
 	return position ? &account->series[position - 1] : NULL;
 }
 
-/* The index covers the first series; it is dropped when they move and completed here. */
+/* The index covers the first series, and is completed here. */
 static bool complete_index(struct account *account)
 {
 	for (uintptr_t at = account->index.count; at < account->count; at++)
@@ -57,9 +57,18 @@ static void series_done(struct series *series)
 
 void account_remove(struct account *account, struct series *series)
 {
+	uintptr_t at = series - account->series;
+	bool is_indexed = account->index.count > 0 && complete_index(account);
+
+	if (is_indexed)
+		idmap_remove(&account->index, series->key);
+	else
+		idmap_done(&account->index);
 	series_done(series);
 	*series = account->series[--account->count];
-	idmap_done(&account->index);
+	/* The key is there, so this needs no memory. */
+	if (is_indexed && at < account->count)
+		idmap_put(&account->index, series->key, (void *)(at + 1));
 }
 
 static void series_combine(struct series *into, const struct series *from)
