@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+#define SPARE_LABELS 256
+
 static struct sample sample_of(const struct account *account, const struct series *series,
 			       double value)
 {
@@ -77,14 +79,29 @@ static void export_account(struct tally *tally, struct account *account, struct 
 	}
 }
 
-static bool drop_if_unused(void *value, _unused_ void *context)
+static bool is_unused(struct labels *labels)
 {
-	struct labels *labels = value;
+	return atomic_load(&labels->references) == 1;
+}
 
-	if (atomic_load(&labels->references) > 1)
+static bool drop_if_unused(void *labels, _unused_ void *context)
+{
+	if (!is_unused(labels))
 		return false;
 	labels_unref(labels);
 	return true;
+}
+
+/* Rivals and peaks come and go in every interval, and should find their labels again. */
+static void trim_labels(struct idmap *own_labels)
+{
+	struct labels *labels;
+	size_t unused = 0;
+
+	idmap_for_each(labels, own_labels)
+		unused += is_unused(labels);
+	if (unused > SPARE_LABELS + own_labels->count / 4)
+		idmap_prune(own_labels, drop_if_unused, NULL);
 }
 
 struct batch *tally_batch(struct tally *tally, int64_t now_ms)
@@ -116,7 +133,7 @@ struct batch *tally_batch(struct tally *tally, int64_t now_ms)
 			account->units -= TAKE(account->leavers, 0);
 		}
 	}
-	idmap_prune(&tally->own_labels, drop_if_unused, NULL);
+	trim_labels(&tally->own_labels);
 	tally->last_batch_ms = now_ms;
 	return batch;
 }
