@@ -7,6 +7,8 @@ void encoder_done(struct encoder *encoder)
 {
 	buf_done(&encoder->plain);
 	buf_done(&encoder->packed);
+	buf_done(&encoder->series);
+	buf_done(&encoder->labels);
 	if (encoder->pool)
 		pool_free(encoder->pool);
 	*encoder = (struct encoder){};

@@ -53,6 +53,7 @@ struct encode_job {
 struct encoder {
 	struct buf plain;
 	struct buf packed;
+	struct buf series, labels; /* Remote-Write: the parts that are packed ahead */
 	struct pool *pool;
 	uint32_t samples; /* in plain */
 	uint64_t lost;	  /* samples of this batch for which there was no memory */

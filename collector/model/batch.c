@@ -19,6 +19,22 @@ struct batch *batch_new(struct pool *pool, int64_t time_ms, uint64_t monotonic_n
 	return batch;
 }
 
+static const struct histogram_names *name_histogram(struct arena *arena,
+						    const struct metric *metric)
+{
+	struct histogram_names *names = arena_alloc(arena, sizeof(*names));
+
+	if (!names)
+		return NULL;
+	snprintf(names->bucket, sizeof(names->bucket), "%s_bucket", metric->name);
+	snprintf(names->sum, sizeof(names->sum), "%s_sum", metric->name);
+	snprintf(names->count, sizeof(names->count), "%s_count", metric->name);
+	for (size_t i = 0; i < metric->bound_count; i++)
+		snprintf(names->bounds[i], sizeof(names->bounds[i]), "%g", metric->bounds[i]);
+	strcpy(names->bounds[metric->bound_count], "+Inf");
+	return names;
+}
+
 int batch_add(struct batch *batch, const struct sample *sample)
 {
 	struct batch_family *family = &batch->families[metric_index(sample->metric)];
@@ -26,7 +42,8 @@ int batch_add(struct batch *batch, const struct sample *sample)
 		sample->buckets ? (sample->metric->bound_count + 1) * sizeof(uint64_t) : 0;
 	struct sample *copy = arena_alloc(&batch->arena, sizeof(*copy) + buckets_size);
 
-	if (!copy)
+	if (!copy || (sample->metric->type == METRIC_HISTOGRAM && !family->names &&
+		      !(family->names = name_histogram(&batch->arena, sample->metric))))
 		return -ENOMEM;
 	*copy = *sample;
 	copy->next = copy->next_of_metric = NULL;
@@ -108,8 +125,8 @@ void sample_expand(const struct batch *batch, const struct sample *sample,
 		   void (*each)(const struct point *point, void *context), void *context)
 {
 	const struct metric *metric = sample->metric;
-	unsigned int dropped = batch->families[metric_index(metric)].dropped_parts;
-	char name[128], bound[32];
+	const struct batch_family *family = &batch->families[metric_index(metric)];
+	unsigned int dropped = family->dropped_parts;
 	struct point point;
 
 	if (metric->type != METRIC_HISTOGRAM) {
@@ -119,25 +136,21 @@ void sample_expand(const struct batch *batch, const struct sample *sample,
 		return;
 	}
 	if (!(dropped & PART_BUCKETS)) {
-		snprintf(name, sizeof(name), "%s_bucket", metric->name);
-		point_init(&point, sample, name);
-		point_set_label(&point, (struct label){ "le", bound });
+		point_init(&point, sample, family->names->bucket);
 		point.value = 0;
 		for (size_t i = 0; i <= metric->bound_count; i++) {
-			if (i < metric->bound_count)
-				snprintf(bound, sizeof(bound), "%g", metric->bounds[i]);
-			else
-				strcpy(bound, "+Inf");
+			point_set_label(&point, (struct label){ "le", family->names->bounds[i] });
 			point.value += (double)sample->buckets[i];
 			each(&point, context);
 		}
 	}
-	point_init(&point, sample, name);
-	snprintf(name, sizeof(name), "%s_sum", metric->name);
-	if (!(dropped & PART_SUM))
+	if (!(dropped & PART_SUM)) {
+		point_init(&point, sample, family->names->sum);
 		each(&point, context);
-	snprintf(name, sizeof(name), "%s_count", metric->name);
-	point.value = (double)sample_observations(sample);
-	if (!(dropped & PART_COUNT))
+	}
+	if (!(dropped & PART_COUNT)) {
+		point_init(&point, sample, family->names->count);
+		point.value = (double)sample_observations(sample);
 		each(&point, context);
+	}
 }

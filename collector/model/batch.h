@@ -34,8 +34,14 @@ enum metric_part {
 	PART_COUNT = 1 << 3,
 };
 
+struct histogram_names {
+	char bucket[128], sum[128], count[128];
+	char bounds[METRIC_BOUNDS_MAX + 1][16]; /* the values of `le` */
+};
+
 struct batch_family {
 	struct sample *first, *last;
+	const struct histogram_names *names; /* if it is a histogram and has samples */
 	unsigned int dropped_parts; /* enum metric_part: what the user does not want exported */
 };
 
@@ -69,7 +75,7 @@ const char *sample_label(const struct sample *sample, const char *name);
 /* How many observations a histogram holds. */
 uint64_t sample_observations(const struct sample *sample);
 
-/* A series as Prometheus sees it. Its strings last until the callback returns. */
+/* A series as Prometheus sees it. Its strings last as long as the batch. */
 struct point {
 	const char *name;
 	struct label labels[POINT_LABELS_MAX]; /* sorted by name; `__name__` is among them */

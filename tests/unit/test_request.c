@@ -130,6 +130,34 @@ static void test_a_huge_unit_fills_several_requests(void **state)
 	}
 }
 
+/* There are many more labels here than the encoder keeps packed. */
+static void test_every_series_has_its_own_labels(void **state)
+{
+	struct scene *scene = *state;
+	long number = 0;
+
+	for (int i = 0; i < 9000; i++)
+		add(scene, (struct sample){ &counter, .value = i });
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	for (size_t i = 0; i < scene->requests; i++) {
+		Prw__WriteRequest *request = prw__write_request__unpack(
+			NULL, scene->plain[i].size, (void *)scene->plain[i].data);
+
+		for (size_t at = 0; at < request->n_timeseries; at++, number++) {
+			const Prw__TimeSeries *series = request->timeseries[at];
+
+			assert_int_equal(series->n_labels, 4);
+			assert_string_equal(series->labels[0]->value, "test_total");
+			assert_string_equal(series->labels[1]->value, "/unit");
+			assert_string_equal(series->labels[2]->value, "n");
+			assert_int_equal(strtol(series->labels[3]->value, NULL, 10), number);
+			assert_int_equal(series->samples[0]->value, number);
+		}
+		prw__write_request__free_unpacked(request, NULL);
+	}
+	assert_int_equal(number, 9000);
+}
+
 static void split_all_the_way(const struct request *request, void *context)
 {
 	int err = request_split(request, &(struct request_output){ split_all_the_way, context });
@@ -222,6 +250,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_zeros_go_first_and_after_the_batch_before),
 		TEST(test_a_huge_unit_fills_several_requests),
+		TEST(test_every_series_has_its_own_labels),
 		TEST(test_requests_split_down_to_single_samples),
 		TEST(test_otlp_leaves_out_dropped_parts),
 		TEST(test_a_pod_is_described_by_the_semantic_conventions),
