@@ -8,7 +8,9 @@ struct http_reply {
 	unsigned int status;
 	const char *content_type; /* NULL for plain text */
 	struct buf body;
-	/* Optional: appends more of the body as the client takes it, and returns false at the end.
+	/*
+	 * Optional: appends more of the body as the client takes it, and returns false at the end.
+	 * Setting body->failed breaks the transfer off.
 	 */
 	bool (*more)(void *stream, struct buf *body);
 	void (*stream_free)(void *stream);

@@ -1,6 +1,7 @@
 /*
  * The agent's HTTP routes. A response holds a reference on its batch and is encoded as the client
- * takes it, so a slow scraper costs the collecting thread nothing.
+ * takes it, so a slow scraper costs the collecting thread nothing. It does keep an old batch alive,
+ * so when the batches that are being sent get too many, the responses of the oldest are cut off.
  *
  * A command gets fresh figures in two steps, so that this thread never waits: /snapshot asks for a
  * collection and returns a ticket, and /snapshot/TICKET answers 202 until it is done.
@@ -11,6 +12,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -20,11 +22,30 @@
 #define SNAPSHOT_KEPT_NS (10 * NS_PER_SECOND)
 /* Beyond three intervals without a collection. */
 #define STUCK_AFTER_NS (60 * NS_PER_SECOND)
+/* Responses of one route may hold this many batches, and more while these are small. */
+#define HELD_BATCHES 4
+#define HELD_SAMPLES 100000
+
+struct stream {
+	struct batch *batch; /* NULL once it is cut off */
+	struct batch_cursor cursor;
+	struct feed *feed;
+	TAILQ_ENTRY(stream) link;
+};
+
+/* The responses of one route that are under way, newest first. For the server's thread alone. */
+struct feed {
+	const char *content_type;
+	bool (*next)(struct batch_cursor *cursor, struct buf *out);
+	TAILQ_HEAD(, stream) streams;
+};
 
 struct scrape {
 	const struct sink_env *env;
 	struct http_server *server;
 	int snapshot_fd;
+	struct feed metrics_feed, collection_feed, snapshot_feed;
+	atomic_uint cut_off; /* responses, since the last report */
 
 	pthread_mutex_t lock;
 	struct batch *batch, *snapshot;
@@ -33,25 +54,45 @@ struct scrape {
 	uint64_t expected_since_ns; /* since when the next batch is awaited */
 };
 
-struct stream {
-	struct batch *batch;
-	struct batch_cursor cursor;
-	bool (*next)(struct batch_cursor *cursor, struct buf *out);
-};
-
 static bool stream_more(void *context, struct buf *body)
 {
 	struct stream *stream = context;
 
-	return stream->next(&stream->cursor, body);
+	/* The client sees a broken transfer, and does not take a part for the whole. */
+	body->failed |= !stream->batch;
+	return stream->batch && stream->feed->next(&stream->cursor, body);
 }
 
-static void stream_free(void *context)
+static void stream_let_go(struct stream *stream)
 {
-	struct stream *stream = context;
+	if (stream->batch)
+		TAILQ_REMOVE(&stream->feed->streams, stream, link);
+	batch_unref(TAKE_PTR(stream->batch));
+}
 
-	batch_unref(stream->batch);
+static void stream_free(void *stream)
+{
+	stream_let_go(stream);
 	free(stream);
+}
+
+/* Returns the number of responses that it cut off. */
+static unsigned int feed_trim(struct feed *feed)
+{
+	struct stream *stream = TAILQ_FIRST(&feed->streams);
+	size_t batches = 0, samples = 0;
+	unsigned int count = 0;
+
+	for (const struct batch *last = NULL; stream; stream = TAILQ_NEXT(stream, link)) {
+		if (TAKE(last, stream->batch) == stream->batch)
+			continue;
+		samples += stream->batch->sample_count;
+		if (++batches > HELD_BATCHES && samples > HELD_SAMPLES)
+			break;
+	}
+	for (; stream; count++)
+		stream_let_go(TAKE(stream, TAILQ_NEXT(stream, link)));
+	return count;
 }
 
 static void reply_text(struct http_reply *reply, unsigned int status, const char *text)
@@ -60,8 +101,7 @@ static void reply_text(struct http_reply *reply, unsigned int status, const char
 	buf_printf(&reply->body, "%s\n", text);
 }
 
-static void reply_batch(struct http_reply *reply, struct batch *batch, const char *content_type,
-			bool (*next)(struct batch_cursor *, struct buf *))
+static void reply_batch(struct http_reply *reply, struct feed *feed, struct batch *batch)
 {
 	struct stream *stream = malloc(sizeof(*stream));
 
@@ -69,9 +109,10 @@ static void reply_batch(struct http_reply *reply, struct batch *batch, const cha
 		reply_text(reply, 503, "out of memory");
 		return;
 	}
-	*stream = (struct stream){ batch_ref(batch), { .batch = batch }, next };
+	*stream = (struct stream){ batch_ref(batch), { .batch = batch }, feed };
+	TAILQ_INSERT_HEAD(&feed->streams, stream, link);
 	reply->status = 200;
-	reply->content_type = content_type;
+	reply->content_type = feed->content_type;
 	reply->more = stream_more;
 	reply->stream_free = stream_free;
 	reply->stream = stream;
@@ -90,7 +131,7 @@ static void route_snapshot(struct scrape *scrape, const char *ticket, struct htt
 		return;
 	}
 	snapshot_encode_head(scrape->snapshot, scrape->interval_ns, &reply->body);
-	reply_batch(reply, scrape->snapshot, SNAPSHOT_CONTENT_TYPE, snapshot_encode_next);
+	reply_batch(reply, &scrape->snapshot_feed, scrape->snapshot);
 }
 
 static void route(struct scrape *scrape, const char *path, struct http_reply *reply)
@@ -101,10 +142,10 @@ static void route(struct scrape *scrape, const char *path, struct http_reply *re
 	if ((metrics || ready || collection) && !scrape->batch) {
 		reply_text(reply, 503, "starting");
 	} else if (metrics) {
-		reply_batch(reply, scrape->batch, TEXT_CONTENT_TYPE, text_encode_next);
+		reply_batch(reply, &scrape->metrics_feed, scrape->batch);
 	} else if (collection) {
 		snapshot_encode_head(scrape->batch, scrape->interval_ns, &reply->body);
-		reply_batch(reply, scrape->batch, SNAPSHOT_CONTENT_TYPE, snapshot_encode_next);
+		reply_batch(reply, &scrape->collection_feed, scrape->batch);
 	} else if (ready || text_equal(path, "/healthz")) {
 		reply_text(reply, is_stuck(scrape) ? 503 : 200,
 			   is_stuck(scrape) ? "collection has stopped" : "ok");
@@ -127,6 +168,16 @@ static void handle(void *context, const char *path, struct http_reply *reply)
 	pthread_mutex_lock(&scrape->lock);
 	route(scrape, path, reply);
 	pthread_mutex_unlock(&scrape->lock);
+	scrape->cut_off += feed_trim(&scrape->metrics_feed) + feed_trim(&scrape->collection_feed) +
+			   feed_trim(&scrape->snapshot_feed);
+}
+
+static void scrape_report(void *sink)
+{
+	struct scrape *scrape = sink;
+
+	tally_lost(scrape->env->tally, "scrape", "slow_client",
+		   atomic_exchange(&scrape->cut_off, 0));
 }
 
 static void scrape_submit(void *sink, struct batch *batch)
@@ -193,9 +244,16 @@ static int scrape_start(const struct sink_env *env, void **ret, struct error *er
 
 	if (!scrape)
 		return error_no_memory(error);
-	*scrape = (struct scrape){ .env = env,
-				   .snapshot_fd = env->snapshot_fd,
-				   .lock = PTHREAD_MUTEX_INITIALIZER };
+	*scrape =
+		(struct scrape){ .env = env,
+				 .snapshot_fd = env->snapshot_fd,
+				 .metrics_feed = { TEXT_CONTENT_TYPE, text_encode_next },
+				 .collection_feed = { SNAPSHOT_CONTENT_TYPE, snapshot_encode_next },
+				 .snapshot_feed = { SNAPSHOT_CONTENT_TYPE, snapshot_encode_next },
+				 .lock = PTHREAD_MUTEX_INITIALIZER };
+	TAILQ_INIT(&scrape->metrics_feed.streams);
+	TAILQ_INIT(&scrape->collection_feed.streams);
+	TAILQ_INIT(&scrape->snapshot_feed.streams);
 	err = env->check_only ? 0
 			      : http_server_new(address, handle, scrape, &scrape->server, error);
 	if (err < 0)
@@ -220,6 +278,7 @@ const struct sink_ops scrape_sink = {
 	.start = scrape_start,
 	.submit = scrape_submit,
 	.snapshot = scrape_snapshot,
+	.report = scrape_report,
 	.reconfigure = scrape_reconfigure,
 	.stop = scrape_stop,
 };
