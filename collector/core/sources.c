@@ -44,7 +44,9 @@ int sources_start(struct sources *sources, const struct source_env *env, struct 
 		source->env.component = status_component(status, source->ops->name);
 		if (!source->env.component)
 			return -ENOMEM;
+		source->env.others_follow = true;
 		start_source(source);
+		source->env.others_follow = false;
 	}
 	return 0;
 }

@@ -17,6 +17,7 @@ struct source_env {
 	struct loop *loop;
 	struct component *component; /* where the source says what it measures and what it lacks */
 	bool started_late;	     /* by a reload, not with the agent */
+	bool others_follow;	     /* in start() only: the later sources are about to start */
 	unsigned int slot;	     /* its place in unit->slots */
 	/*
 	 * Brings the units up to date. Call it after draining a map and before units_find(), so

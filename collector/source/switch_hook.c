@@ -84,7 +84,7 @@ int switch_hook_get(const struct source_env *env, enum switch_part part, struct 
 	/* The scheduler source comes last in the table, so only its part is ever loaded in advance.
 	 */
 	unsigned int parts =
-		part | (env->config->sched.enabled && !env->started_late ? SWITCH_SCHED : 0);
+		part | (env->config->sched.enabled && env->others_follow ? SWITCH_SCHED : 0);
 	_cleanup_free_ struct switch_hook *hook = NULL;
 	int err;
 

@@ -83,6 +83,20 @@ def test_bpf_runs_and_maps_are_counted(start_agent, cgroups):
     assert last.value("cgmeter_agent_bpf_map_entries") > 0
 
 
+@needs_v2
+def test_a_reload_to_the_shared_engine_loads_no_second_scheduler_part(start_agent):
+    def figure(name):
+        return agent.fresh().value(f"cgmeter_agent_bpf_map_{name}", map="sched_waits_0")
+
+    agent = start_agent({"stats": True, "counters": {"engine": "cgroup"}})
+    size = figure("bytes")
+    agent.reload({"stats": True})
+    assert figure("bytes") < 1.5 * size
+    agent.reload({"stats": True, "sched": {"map_entries": 64}})
+    agent.fresh()
+    assert figure("max_entries") == 64
+
+
 @pytest.mark.host_only
 def test_it_is_off_by_default_and_a_reload_switches_it(start_agent):
     agent = start_agent()
