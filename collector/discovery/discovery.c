@@ -140,7 +140,7 @@ static void report(struct discovery *discovery)
 				"only; raise fs.inotify.max_user_watches");
 	else
 		component_resolve(discovery->component, "inotify");
-	if (tree->over_limit > 0)
+	if (tree->over_limit > 0 || tree->awaiting_room > 0)
 		component_raise(discovery->component, "units", "too_many",
 				"more than %d; the rest count as the unit above them, or as other. "
 				"Use cgroups.exclude",
@@ -170,6 +170,7 @@ void discovery_prepare(struct discovery *discovery)
 void discovery_age(struct discovery *discovery)
 {
 	tree_age(&discovery->tree);
+	tree_admit(&discovery->tree);
 }
 
 void discovery_reconfigure(struct discovery *discovery, const struct config *config)

@@ -26,6 +26,6 @@ DEFINE_CLEANUP(struct discovery *, discovery_free)
 void discovery_sync(struct discovery *discovery);
 /* Call before a collection: syncs, rescans if that is due, and reports losses. */
 void discovery_prepare(struct discovery *discovery);
-/* Call after each batch, before ended units are freed. */
+/* Call after each batch, before ended units are freed. It may add units that awaited room. */
 void discovery_age(struct discovery *discovery);
 void discovery_reconfigure(struct discovery *discovery, const struct config *config);

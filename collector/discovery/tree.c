@@ -56,17 +56,24 @@ static void end_unit(struct tree *tree, struct cgroup_node *node)
 	node->is_unit = false;
 }
 
+/* `other` and the agent's own unit are beyond the limit. */
+static bool has_room(const struct tree *tree)
+{
+	return tree->units->count < TREE_UNITS_MAX + 2;
+}
+
+static void set_awaits_room(struct tree *tree, struct cgroup_node *node, bool awaits_room)
+{
+	tree->over_limit += awaits_room && !node->awaits_room;
+	tree->awaiting_room += awaits_room - node->awaits_room;
+	node->awaits_room = awaits_room;
+}
+
 static struct unit *start_unit(struct tree *tree, const struct cgroup_node *node,
 			       enum unit_kind kind, struct identity *identity)
 {
-	struct unit *unit;
+	struct unit *unit = units_add(tree->units, node->id, node->path, kind, identity);
 
-	/* `other` and the agent's own unit are beyond the limit. */
-	if (tree->units->count >= TREE_UNITS_MAX + 2) {
-		tree->over_limit++;
-		return NULL;
-	}
-	unit = units_add(tree->units, node->id, node->path, kind, identity);
 	if (unit)
 		unit->origin = tree->origin;
 	else
@@ -80,12 +87,14 @@ static void classify(struct tree *tree, struct cgroup_node *node)
 	_cleanup_(identity_done) struct identity identity = {};
 	struct unit *enclosing = node->parent->unit, *started = NULL;
 	int kind = selection_classify(tree->config, node->path, enclosing, &identity);
+	bool is_due = kind > UNIT_NONE && !node->is_unit;
 
+	set_awaits_room(tree, node, is_due && !has_room(tree));
 	if (kind < 0)
 		tree->untracked++;
 	else if (kind == UNIT_NONE && node->is_unit)
 		end_unit(tree, node);
-	else if (kind != UNIT_NONE && !node->is_unit)
+	else if (is_due && !node->awaits_room)
 		started = start_unit(tree, node, kind, &identity);
 
 	node->is_unit |= started != NULL;
@@ -141,6 +150,7 @@ void tree_remove(struct tree *tree, struct cgroup_node *node)
 		tree->node_removed(tree->notifier, node);
 	if (node->is_unit)
 		end_unit(tree, node);
+	set_awaits_room(tree, node, false);
 	idmap_remove(&tree->nodes, node->id);
 	LIST_REMOVE(node, link);
 	LIST_INSERT_HEAD(&tree->removed, node, link);
@@ -170,6 +180,30 @@ static void classify_below(struct tree *tree, struct cgroup_node *node)
 		classify(tree, child);
 		classify_below(tree, child);
 	}
+}
+
+static void admit_below(struct tree *tree, struct cgroup_node *node)
+{
+	struct cgroup_node *child;
+
+	LIST_FOREACH(child, &node->children, link) {
+		if (tree->awaiting_room == 0 || !has_room(tree))
+			return;
+		if (child->awaits_room) {
+			classify(tree, child);
+			classify_below(tree, child);
+		} else {
+			admit_below(tree, child);
+		}
+	}
+}
+
+void tree_admit(struct tree *tree)
+{
+	enum unit_origin origin = TAKE(tree->origin, UNIT_ADOPTED);
+
+	admit_below(tree, tree->root);
+	tree->origin = origin;
 }
 
 void tree_reconfigure(struct tree *tree, const struct config *config)

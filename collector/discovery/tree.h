@@ -4,7 +4,7 @@
 #include "config/config.h"
 #include "model/unit.h"
 
-/* Further units roll up into the one above them. */
+/* Further units roll up into the one above them until there is room. */
 #define TREE_UNITS_MAX 16384
 
 struct cgroup_node {
@@ -14,8 +14,9 @@ struct cgroup_node {
 	LIST_ENTRY(cgroup_node) link; /* among its siblings, or among the removed */
 	struct unit *unit;	      /* that its work belongs to */
 	bool is_unit;
-	bool listed; /* by the directory walk that is under way */
-	int watch;   /* inotify's; 0 for none */
+	bool awaits_room; /* would be a unit, but for TREE_UNITS_MAX */
+	bool listed;	  /* by the directory walk that is under way */
+	int watch;	  /* inotify's; 0 for none */
 	unsigned int batches_since_removal;
 	char path[];
 };
@@ -37,7 +38,8 @@ struct tree {
 	LIST_HEAD(, cgroup_node) removed; /* their ids still turn up in the sources' maps */
 	enum unit_origin origin;	  /* of the units that are found now */
 	uint64_t untracked;		  /* cgroups that could not be kept */
-	uint64_t over_limit;		  /* would-be units beyond TREE_UNITS_MAX */
+	uint64_t over_limit;		  /* cgroups that began to await room */
+	size_t awaiting_room;		  /* those that do so now */
 
 	/* Optional, for the notifier. A node is announced before its directory is read. */
 	void (*node_added)(void *notifier, struct cgroup_node *node);
@@ -56,6 +58,8 @@ struct cgroup_node *tree_add(struct tree *tree, struct cgroup_node *parent, cons
 void tree_remove(struct tree *tree, struct cgroup_node *node);
 /* Call after each batch: forgets the cgroups that were removed UNIT_LINGER_BATCHES ago. */
 void tree_age(struct tree *tree);
+/* Makes units of the cgroups that await room, as far as there is some. */
+void tree_admit(struct tree *tree);
 /* Decides anew which cgroups are units. */
 void tree_reconfigure(struct tree *tree, const struct config *config);
 

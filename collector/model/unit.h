@@ -25,7 +25,7 @@ enum unit_kind {
 enum unit_origin {
 	UNIT_AT_START, /* was there when the agent started */
 	UNIT_BORN,     /* its cgroup was made later */
-	UNIT_ADOPTED,  /* an older cgroup that a new configuration made a unit */
+	UNIT_ADOPTED,  /* an older cgroup that a new configuration, or new room, made a unit */
 };
 
 /* What a unit is. The strings are its own; NULL means unknown. */
