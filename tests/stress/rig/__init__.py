@@ -1,0 +1,15 @@
+"""What the stress runs share."""
+
+import os
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+def size(full, small):
+    """`make test-stress` takes the small one."""
+    return small if os.environ.get("STRESS_SMALL") else full
+
+
+def report(what, figures):
+    print(f"\n{what}: {figures}", flush=True)

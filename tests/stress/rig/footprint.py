@@ -1,0 +1,77 @@
+"""What a process holds, as the kernel tells it. The agent's own figures play no part."""
+
+import contextlib
+import ctypes
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import MIB
+
+_HASH_MAP_TYPES = {1, 5, 9, 10}  # plain and LRU, each also per CPU
+_libbpf = ctypes.CDLL("libbpf.so.1")
+
+
+@dataclass
+class Footprint:
+    heap: int  # anonymous resident bytes; pages of files come and go with the page cache
+    resident: int
+    descriptors: int
+    watches: int
+    threads: int
+    maps: int
+    map_bytes: int
+    map_entries: int
+
+    def __str__(self):
+        return (f"heap {self.heap / MIB:.1f} MiB, RSS {self.resident / MIB:.1f} MiB, "
+                f"{self.descriptors} descriptors, {self.watches} inotify watches, "
+                f"{self.threads} threads, {self.maps} BPF maps of {self.map_bytes / MIB:.1f} MiB "
+                f"with {self.map_entries} entries")
+
+
+def _fields(text):
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {name: rest.split()[0] for name, _, rest in pairs if rest.strip()}
+
+
+def _count_entries(info):
+    fd = _libbpf.bpf_map_get_fd_by_id(int(info["map_id"]))
+    if fd < 0:
+        return 0
+    key, previous, seen = ctypes.create_string_buffer(int(info["key_size"])), None, set()
+    # The walk starts over when its key is deleted, hence the set.
+    for _ in range(2 * int(info["max_entries"])):
+        if _libbpf.bpf_map_get_next_key(fd, previous, key) != 0:
+            break
+        previous = key.raw
+        seen.add(previous)
+    os.close(fd)
+    return len(seen)
+
+
+def _read(pid):
+    status = _fields(Path(f"/proc/{pid}/status").read_text())
+    infos = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            infos.append(path.read_text())
+    maps = {info["map_id"]: info for info in map(_fields, infos) if "map_type" in info}.values()
+    return (int(status["RssAnon"]) * 1024, int(status["VmRSS"]) * 1024, len(infos),
+            sum(info.count("inotify wd:") for info in infos), int(status["Threads"]), len(maps),
+            sum(int(info["memlock"]) for info in maps),
+            sum(_count_entries(info) for info in maps if int(info["map_type"]) in _HASH_MAP_TYPES))
+
+
+def footprint(agent, readings=5):
+    """The least of a few readings, so that a file that is open for a moment does not count."""
+    return Footprint(*map(min, zip(*(_read(agent.process.pid) for _ in range(readings)))))
+
+
+def peak_resident(agent):
+    return int(_fields(Path(f"/proc/{agent.process.pid}/status").read_text())["VmHWM"]) * 1024
+
+
+def cpu_seconds(agent):
+    fields = Path(f"/proc/{agent.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,31 @@
+# Load, churn and abuse for the real agent; docs/stress.md describes the runs.
+SOAK_MINUTES ?= 30
+stress_pytest = PYTHONPATH=tests/integration $(PYTEST) -s $(if $(K),-k '$(K)')
+STRESS_RUNS := $(addprefix tests/stress/test_,churn.py crowd.py scrapers.py reloads.py)
+
+.PHONY: stress stress-packages stress-load stress-threads stress-soak test-stress
+
+stress-packages:
+	deploy/install-packages.sh deploy/packages.txt tests/packages.txt
+
+stress-load: stress-packages ## churn, a crowd of units, bad scrapers and reloads; K=WORD picks
+	$(submake) all workloads
+	CGMETER=$(O)/cgmeter $(stress_pytest) $(STRESS_RUNS)
+
+stress-threads: stress-packages ## every thread at once, under ThreadSanitizer
+	$(submake) workloads
+	$(submake) O=$(O)/tsan SANITIZE=thread CFLAGS='-O1 -g' all
+	CGMETER=$(O)/tsan/cgmeter $(stress_pytest) tests/stress/test_threads.py
+
+stress-soak: stress-packages ## every feature at a light load, for SOAK_MINUTES
+	$(submake) all workloads
+	CGMETER=$(O)/cgmeter SOAK_MINUTES=$(SOAK_MINUTES) $(stress_pytest) tests/stress/test_soak.py
+
+stress: ## the three above
+	$(MAKE) stress-load
+	$(MAKE) stress-threads
+	$(MAKE) stress-soak
+
+test-stress: ## stress-load and stress-threads at a small size
+	STRESS_SMALL=1 $(MAKE) stress-load
+	STRESS_SMALL=1 $(MAKE) stress-threads
