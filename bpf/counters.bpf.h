@@ -18,6 +18,7 @@
 
 #define COUNTERS_NOBODY 0 /* the idle task's cgroup id */
 #define COUNTERS_ENOENT 2
+#define COUNTERS_ERRNO_MAX 4095
 
 struct counters_cpu {
 	__u64 cgroup_id;
@@ -32,6 +33,8 @@ struct counters_cpu {
 const volatile __u32 counters_cpu_count = 1;
 const volatile bool counters_per_cpu;
 volatile __u32 counters_mode_word;
+/* For each bank, the slots that have the times of the slot before, and so read only their count. */
+volatile __u64 counters_followers[2];
 volatile __u32 counters_move_is_announced;
 
 struct {
@@ -92,12 +95,25 @@ static __always_inline struct counters_chunk *counters_entry(void *table,
 	return entry;
 }
 
+/* Reading the times means reading a clock, which costs as much as the count. */
+static __always_inline long counters_read(__u32 index, bool with_times,
+					  struct bpf_perf_event_value *now)
+{
+	if (with_times)
+		return bpf_perf_event_read_value(&counters_events, index, now, sizeof(*now));
+	now->counter = bpf_perf_event_read(&counters_events, index);
+	return now->counter >= (__u64)-COUNTERS_ERRNO_MAX ? (long)now->counter : 0;
+}
+
 /* Reads a chunk's events and credits their gains. Not static, so that it is verified only once. */
 __noinline int counters_settle_chunk(__u32 chunk)
 {
 	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
-	__u32 cpu = bpf_get_smp_processor_id();
+	__u32 cpu = bpf_get_smp_processor_id(), bank;
+	struct bpf_perf_event_value now = {};
 	struct counters_chunk *entry = NULL;
+	__u64 followers;
+	long err = 0;
 
 	if (!state || chunk >= COUNTERS_CHUNKS)
 		return 0;
@@ -107,18 +123,21 @@ __noinline int counters_settle_chunk(__u32 chunk)
 		entry = counters_entry(state->mode.side ? (void *)&counters_odd : &counters_even,
 				       &key);
 	}
+	bank = state->mode.generation % 2;
+	followers = counters_followers[bank];
 	chunk &= COUNTERS_CHUNKS - 1;
 	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
 		__u32 slot = chunk * COUNTERS_CHUNK_SLOTS + i;
-		struct bpf_perf_event_value now, *last = &state->last[chunk].gains[i];
-		long err;
+		struct bpf_perf_event_value *last = &state->last[chunk].gains[i];
+		bool leads = !(followers >> slot & 1);
 
 		if (slot >= state->mode.slot_count)
 			break;
-		err = bpf_perf_event_read_value(&counters_events,
-						counters_event_index(state->mode.generation % 2,
-								     slot, cpu, counters_cpu_count),
-						&now, sizeof(now));
+		/* A count is of no use without its times. */
+		if (leads || !err)
+			err = counters_read(
+				counters_event_index(bank, slot, cpu, counters_cpu_count), leads,
+				&now);
 		if (err) {
 			/* The next reading would span two cgroups. An empty slot is no failure. */
 			state->known[chunk] &= ~(1 << i);
@@ -127,9 +146,13 @@ __noinline int counters_settle_chunk(__u32 chunk)
 			continue;
 		}
 		if (entry && (state->known[chunk] & (1 << i))) {
-			__sync_fetch_and_add(&entry->gains[i].counter, now.counter - last->counter);
-			__sync_fetch_and_add(&entry->gains[i].enabled, now.enabled - last->enabled);
-			__sync_fetch_and_add(&entry->gains[i].running, now.running - last->running);
+			struct bpf_perf_event_value *gain = &entry->gains[i];
+
+			__sync_fetch_and_add(&gain->counter, now.counter - last->counter);
+			if (leads) {
+				__sync_fetch_and_add(&gain->enabled, now.enabled - last->enabled);
+				__sync_fetch_and_add(&gain->running, now.running - last->running);
+			}
 		}
 		*last = now;
 		state->known[chunk] |= 1 << i;

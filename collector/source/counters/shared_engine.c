@@ -24,6 +24,7 @@ static DEFINE_METRIC(metric_unseen) = {
 struct layout {
 	struct event *events[COUNTERS_SLOTS];
 	unsigned int count;
+	uint64_t followers; /* a bit for each slot that has the times of the one before */
 };
 
 struct shared_engine {
@@ -114,18 +115,26 @@ static void clear_spare_bank(struct shared_engine *engine, const struct layout *
 	}
 }
 
-static int install(struct shared_engine *engine, const struct member *member, unsigned int cpu)
+static int install(struct shared_engine *engine, const struct counter *counter)
 {
-	unsigned int slot = 0;
-	__u32 index;
+	unsigned int cpu = counter->place.cpu;
+	uint64_t slots = 0;
+	int err = cpu < engine->cpu_count ? 0 : -ERANGE;
 
-	if (cpu >= engine->cpu_count)
-		return -ERANGE;
-	while (engine->staged.events[slot] != member->event)
-		slot++;
-	index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
-	return bpf_map_update_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index,
-				   &member->fd, BPF_ANY);
+	for (size_t i = 0; err == 0 && i < counter->count; i++) {
+		unsigned int slot = 0;
+		__u32 index;
+
+		while (engine->staged.events[slot] != counter->members[i].event)
+			slot++;
+		slots |= 1ULL << slot;
+		index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
+		err = bpf_map_update_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index,
+					  &counter->members[i].fd, BPF_ANY);
+	}
+	/* Two slots have the same times only if no group on any CPU has one without the other. */
+	engine->staged.followers &= ~(slots ^ slots << 1);
+	return err;
 }
 
 int shared_engine_stage(struct shared_engine *engine, const struct group_set *groups,
@@ -138,15 +147,19 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 	if (engine->is_staged)
 		clear_spare_bank(engine, &engine->staged);
 	engine->is_staged = true;
-	engine->staged.count = 0;
-	group_set_for_each(event, groups)
+	engine->staged = (struct layout){};
+	group_set_for_each(event, groups) {
+		if (engine->staged.count % COUNTERS_CHUNK_SLOTS != 0)
+			engine->staged.followers |= 1ULL << engine->staged.count;
 		engine->staged.events[engine->staged.count++] = event;
+	}
 	meter_begin(&engine->meter, restarted);
 	for (size_t i = 0; err == 0 && i < groups->count; i++)
 		err = meter_want_everywhere(&engine->meter, &groups->items[i], online, &options);
 	meter_for_each(counter, &engine->meter)
-		for (size_t i = 0; err == 0 && counter_stays(counter) && i < counter->count; i++)
-			err = install(engine, &counter->members[i], counter->place.cpu);
+		if (err == 0 && counter_stays(counter))
+			err = install(engine, counter);
+	engine->bpf->bss->counters_followers[spare_bank(engine)] = engine->staged.followers;
 	if (err < 0)
 		return error_set(error, err, "cannot open the shared engine's events: %s",
 				 perf_open_advice(err) ?: strerror(-err));
@@ -179,15 +192,15 @@ static void credit_chunk(void *context, const void *entry_key, const void *entry
 	const struct counters_chunk *chunk = entry_value;
 	struct unit *unit = units_find(engine->env->units, key->cgroup_id);
 	unsigned int first = key->chunk * COUNTERS_CHUNK_SLOTS;
+	struct reading gain = {};
 
 	for (unsigned int i = 0; i < COUNTERS_CHUNK_SLOTS && first + i < engine->layout.count;
 	     i++) {
-		struct reading gain = {
-			.count = at_least_zero(chunk->gains[i].counter),
-			.enabled_ns = at_least_zero(chunk->gains[i].enabled),
-			.running_ns = at_least_zero(chunk->gains[i].running),
-		};
-
+		gain.count = at_least_zero(chunk->gains[i].counter);
+		if (!(engine->layout.followers >> (first + i) & 1)) {
+			gain.enabled_ns = at_least_zero(chunk->gains[i].enabled);
+			gain.running_ns = at_least_zero(chunk->gains[i].running);
+		}
 		engine->credit(unit, engine->layout.events[first + i], (int)key->cpu, &gain,
 			       engine->context);
 	}
