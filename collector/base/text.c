@@ -1,11 +1,9 @@
 #include "base/text.h"
 
-#include <stdint.h>
 #include <stdio.h>
 #include <wchar.h>
 
-/* The length of the UTF-8 character at text, or 0 if it is invalid. */
-static size_t decode(const char *text, uint32_t *ret_code)
+size_t text_decode(const char *text, uint32_t *ret_code)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const unsigned char *bytes = (const unsigned char *)text;
@@ -35,7 +33,7 @@ size_t text_to_utf8(char *out, const char *text)
 
 	while (*text) {
 		uint32_t code;
-		size_t length = decode(text, &code);
+		size_t length = text_decode(text, &code);
 
 		if (length == 0) {
 			if (out)
@@ -67,7 +65,7 @@ const char *text_printable(char *out, size_t size, const char *text)
 
 	while (*text) {
 		uint32_t code;
-		size_t length = decode(text, &code);
+		size_t length = text_decode(text, &code);
 		bool escaped = length == 0 || is_control(code);
 
 		if (used + (escaped ? 4 : length) >= size)
@@ -88,7 +86,7 @@ const char *text_printable(char *out, size_t size, const char *text)
 static size_t measure(const char *text, size_t *columns)
 {
 	uint32_t code = '?';
-	size_t length = decode(text, &code);
+	size_t length = text_decode(text, &code);
 	int width = wcwidth((wchar_t)code);
 
 	/* A locale that does not know the character cannot tell. */

@@ -3,7 +3,11 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
+
+/* The length of the UTF-8 character at text, or 0 if it is invalid. */
+size_t text_decode(const char *text, uint32_t *ret_code);
 
 /*
  * Writes text as valid UTF-8: a byte that is not becomes U+FFFD and its two hex digits, so names

@@ -115,7 +115,10 @@ static uint32_t escaped_code(const char *text)
 	return strtoul(digits, NULL, 16);
 }
 
-/* libyaml knows no surrogate pairs, takes few tabs, and wants a colon on its key's line. */
+/*
+ * libyaml knows no surrogate pairs, takes few tabs, and wants a colon on its key's line. Beyond
+ * ASCII, it refuses some characters and takes others for line breaks, unless they are escaped.
+ */
 static void adapt_json(const char *text, struct buf *out)
 {
 	bool quoted = false;
@@ -127,6 +130,9 @@ static void adapt_json(const char *text, struct buf *out)
 		if (code && is_surrogate_pair(code, escaped_code(text + 6))) {
 			buf_printf(out, "\\U%08x", join_surrogates(code, escaped_code(text + 6)));
 			length = 12;
+		} else if ((unsigned char)*text >= 0x7f) {
+			length = text_decode(text, &code);
+			buf_printf(out, "\\U%08x", code);
 		} else if (*text == '"' && quoted && text[1 + strspn(text + 1, " \t\n")] == ':') {
 			buf_add_text(out, "\": ");
 		} else if (*text != ':' || quoted) {

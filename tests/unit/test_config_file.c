@@ -59,6 +59,13 @@ CONFIG_TEST(spellings_of_one_file)
 			    "\\ud83d\\ude00 \": \xc3\xa9\\");
 }
 
+/* YAML would fold the first two as line breaks, and refuse the others. */
+CONFIG_TEST(json_strings_keep_every_character)
+{
+#define ODD "1\xc2\x85 \xe2\x80\xa8 \x7f\xc2\x80\xef\xbf\xbf" SMILE
+	assert_pairs(&load_text("{\"labels\": {\"a\": \"" ODD "\"}}")->labels, "a=" ODD);
+}
+
 CONFIG_TEST(utf16)
 {
 	static const char16_t text[] = u"\ufeff\r\nnode: \u00e9\u20ac\U0001f600\r\n";
@@ -220,6 +227,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(empty_files_and_sections_give_the_defaults),
 		cmocka_unit_test(spellings_of_one_file),
+		cmocka_unit_test(json_strings_keep_every_character),
 		cmocka_unit_test(utf16),
 		cmocka_unit_test(anchors_and_merge_keys),
 		cmocka_unit_test(mistakes_name_their_line),
