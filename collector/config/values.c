@@ -186,9 +186,12 @@ static bool is_host(const char *text, size_t length)
 		return length == 0;
 	memcpy(host, text, length);
 	if (host[0] == '[' && host[length - 1] == ']') {
+		char *interface = host; /* of a link-local address */
+
 		host[length - 1] = '\0';
-		*strchrnul(host, '%') = '\0'; /* the interface of a link-local address */
-		return inet_pton(AF_INET6, host + 1, &address) == 1;
+		strsep(&interface, "%");
+		return inet_pton(AF_INET6, host + 1, &address) == 1 &&
+		       (!interface || consists_of(interface, LETTERS DIGITS ".-_"));
 	}
 	if (consists_of(host, DIGITS "."))
 		return inet_pton(AF_INET, host, &address) == 1;
@@ -227,11 +230,12 @@ const struct type listen_type = {
 static int check_label_name(struct reader *reader, const char *name)
 {
 	static const char *const own[] = {
-		"caller",    "cause",	 "container", "container_id", "cpu",	 "destination",
-		"event",     "id",	 "image",     "le",	      "lock",	 "name",
-		"namespace", "node",	 "pmu",	      "pod",	      "pod_uid", "qos",
-		"reason",    "resource", "runtime",   "socket",	      "source",	 "state",
-		"subject",   "type",	 "version",   "workload",
+		"caller",   "cause",  "container", "container_id", "cpu",	"destination",
+		"engine",   "event",  "id",	   "image",	   "kind",	"le",
+		"lock",	    "map",    "medium",	   "name",	   "namespace", "node",
+		"pmu",	    "pod",    "pod_uid",   "program",	   "qos",	"reason",
+		"resource", "result", "runtime",   "socket",	   "source",	"state",
+		"subject",  "type",   "verb",	   "version",	   "workload",
 	};
 	bool taken = text_after(name, "culprit_");
 

@@ -123,7 +123,7 @@ CONFIG_TEST(listen_addresses)
 					    "[::g]:80", "[::1]",
 					    "1.2.3:80", "256.0.0.1:80",
 					    "a b:80",	"http://host:80",
-					    ":-1" };
+					    ":-1",	"[::1%\n]:80" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
 		assert_string_equal(load_flags(FLAGS(.listen = kept[i]))->listen, kept[i]);

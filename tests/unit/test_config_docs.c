@@ -7,17 +7,18 @@
 #include "config/schema.h"
 #include "config_helpers.h"
 
-static struct buf page;
+static struct buf page, metrics_page;
 
 static int set_up(void **state)
 {
 	return file_read_all(AT_FDCWD, "docs/configuration.md", 1 << 20, &page)
-		       ?: scratch_enter(state);
+		       ?: file_read_all(AT_FDCWD, "docs/metrics.md", 1 << 20, &metrics_page) ?: scratch_enter(state);
 }
 
 static int tear_down(void **state)
 {
 	buf_done(&page);
+	buf_done(&metrics_page);
 	return scratch_leave(state);
 }
 
@@ -80,11 +81,30 @@ CONFIG_TEST(the_example_means_what_it_says)
 	assert_int_equal(config->spool.max_size, 1 << 30);
 }
 
+/* On a series that has such a label of its own, the user's would be missing. */
+CONFIG_TEST(no_label_of_a_metric_can_be_set)
+{
+	size_t count = 0;
+
+	for (const char *row = metrics_page.data; (row = strstr(row + 1, "\n| `"));) {
+		char cell[256] = "", text[300], *rest = cell;
+
+		assert_int_equal(sscanf(row, " |%*[^|]|%*[^|]|%255[^|]", cell), 1);
+		for (const char *name; (name = strsep(&rest, " ,`")); count += *name != '\0') {
+			snprintf(text, sizeof(text), "labels: {%s: x}", name);
+			if (*name)
+				assert_refused(text, "itself; choose another name");
+		}
+	}
+	assert_true(count > 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_has_a_row_with_its_default),
 		cmocka_unit_test(the_example_means_what_it_says),
+		cmocka_unit_test(no_label_of_a_metric_can_be_set),
 	};
 
 	return cmocka_run_group_tests_name("config_docs", tests, set_up, tear_down);
