@@ -38,7 +38,7 @@ static const void *take(struct cursor *cursor, uint64_t count, size_t size)
 {
 	const char *start = cursor->at;
 
-	if (count > (size_t)(cursor->end - start) / size) {
+	if (cursor->overrun || count > (size_t)(cursor->end - start) / size) {
 		cursor->overrun = true;
 		return NULL;
 	}
@@ -93,6 +93,8 @@ static void parse_sample(struct cursor *cursor, uint16_t misc, struct record *re
 		uint64_t filled;
 
 		sample->stack = take(cursor, size, 1);
+		/* The kernel rounds it to words, and what follows is read as such. */
+		cursor->overrun |= size % sizeof(uint64_t) != 0;
 		filled = take_u64(cursor);
 		sample->stack_size = MIN(size, filled) & ~7ULL;
 	}

@@ -98,6 +98,9 @@ static void a_sample_is_parsed_whole_or_not_at_all(_unused_ void **state)
 	assert_int_equal(record.sample.cgroup_id, 77);
 	assert_int_equal(record.sample.stack_size, 16);
 	assert_true(record.sample.in_guest);
+	raw.size = 28;
+	assert_false(record_parse(&raw.header, &record));
+	raw.size = 32;
 	while ((raw.header.size -= 8) > 0)
 		assert_false(record_parse(&raw.header, &record));
 }
