@@ -4,6 +4,7 @@ import pytest
 from harness.agent import Agent
 from harness.cgroups import V2, CgroupTree
 from rig.backend import Backend
+from rig.footprint import HeapGauge
 from rig.jobs import Jobs
 
 
@@ -25,6 +26,11 @@ def backend():
     """Name it before start_agent, so that it is still there for the agent's last push."""
     with Backend() as server:
         yield server
+
+
+@pytest.fixture
+def gauge(tmp_path):
+    return HeapGauge(tmp_path)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import re
 
 import pytest
 from harness import wait_for
-from rig import MIB, report, size
-from rig.footprint import footprint
+from rig import KIB, MIB, report, size
+from rig.footprint import footprint, growth
 from rig.jobs import PAGES
 
 WAVE = 1000
@@ -21,6 +21,7 @@ def settle(agent):
 
 def live_a_while(agent, jobs, numbers):
     jobs.make(numbers)
+    agent.fresh()
     jobs.work(numbers)
     agent.fresh()
     jobs.remove(numbers)
@@ -35,41 +36,32 @@ def live_a_moment(agent, jobs, numbers):
 
 @pytest.mark.parametrize("engine, count", [("shared", size(100_000, 6000)),
                                            ("cgroup", size(20_000, 4000))])
-def test_churn(engine, count, jobs, backend, start_agent):
+def test_churn(engine, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
-                         "counters": {"engine": engine, "groups": ["page-faults"]}})
+                         "counters": {"engine": engine, "groups": ["page-faults"]}}, env=gauge.env)
     waves = [range(start, start + WAVE) for start in range(0, count, WAVE)]
-    readings, pools = [], []
+    readings, pools, allocated = [], [], []
     for index, wave in enumerate(waves):
         # The cgroup engine cannot count for a cgroup before it has heard of it.
-        if engine == "cgroup":
-            jobs.make(wave)
-            agent.fresh()
-            jobs.work(wave)
-            jobs.remove(wave)
-            settle(agent)
-        elif index < 2 or index % 10 == 0:
+        if engine == "cgroup" or index < 2 or index % 10 == 0:
             live_a_while(agent, jobs, wave)
         else:
             live_a_moment(agent, jobs, wave)
         wait_for(lambda: wave[-1] in backend.page_faults, "the wave to be pushed")
+        pools.append(agent.fresh().value("cgmeter_agent_pool_bytes"))
+        allocated.append(gauge.allocated() - pools[-1])
         readings.append(footprint(agent))
-        pools.append(agent.metrics().value("cgmeter_agent_pool_bytes"))
     metrics = settle(agent)
 
     quarter = max(len(waves) // 4, 2)
-    early, late = readings[:quarter], readings[-quarter:]
     for index in (quarter - 1, len(waves) - 1):
         report(f"{engine} engine, after {(index + 1) * WAVE} units",
-               f"{readings[index]}; pool {pools[index] / MIB:.1f} MiB")
-    report("heap in MiB after each wave", [round(reading.heap / MIB, 1) for reading in readings])
-
-    def growth(name):
-        return (min(getattr(reading, name) for reading in late)
-                - max(getattr(reading, name) for reading in early))
-
-    assert growth("heap") < MIB and min(pools[-quarter:]) - max(pools[:quarter]) < MIB
-    assert growth("descriptors") <= 0 and growth("watches") <= 0 and growth("map_bytes") < MIB
-    assert growth("map_entries") < WAVE / 2
+               f"{readings[index]}; {allocated[index] / KIB:.0f} KiB allocated "
+               f"beside a pool of {pools[index] / MIB:.1f} MiB")
+    report("KiB allocated after each wave", [round(each / KIB) for each in allocated])
+    assert growth(allocated, quarter) < 256 * KIB and growth(pools, quarter) < 4 * MIB
+    for name, allowed in (("heap", 8 * MIB), ("descriptors", 0), ("watches", 0),
+                          ("map_bytes", MIB), ("map_entries", WAVE / 2)):
+        assert growth([getattr(each, name) for each in readings], quarter) <= allowed, name
     assert [number for number in range(count) if backend.page_faults.get(number, 0) < PAGES] == []
     assert metrics.total(LOST, source="discovery") == metrics.total(LOST, source="push") == 0

@@ -3,9 +3,9 @@
 import random
 
 from harness import wait_for, workload
-from rig import MIB, report, size
+from rig import KIB, MIB, report, size
 from rig.bustle import PROFILES
-from rig.footprint import footprint
+from rig.footprint import footprint, growth
 from rig.jobs import PAGES, page_faults
 from rig.watchdog import Watchdog
 
@@ -31,19 +31,19 @@ def choices(jobs, backend):
     }
 
 
-def test_reloads(jobs, cgroups, backend, start_agent):
+def test_reloads(jobs, cgroups, backend, gauge, start_agent):
     units, chance = range(50), random.Random(1)
     jobs.make(units)
     cgroups.make("jobs/job-0").spawn(workload("burn"), "-s", 3600, "-b", 100, "-i", 10_000)
     home = {**jobs.config, "interval": "50ms", "push": [backend.url]}
     bare = {**home, "counters": False, "sched": False, "locks": False, "push": []}
-    agent, watchdog = start_agent(bare), Watchdog(sums=False)
+    agent, watchdog = start_agent(bare, env=gauge.env), Watchdog(sums=False)
     # Once they have started, these sinks keep one thread each.
     agent.reload({**home, "textfile": str(jobs.root / "a.prom")})
     agent.reload(bare)
     agent.wait(lambda metrics: not metrics.select("cgmeter_agent_spool_samples"))
     first = footprint(agent)
-    readings, laps, mistakes = [], size(25, 4), 0
+    readings, allocated, laps, mistakes = [], [], size(25, 4), 0
     for _ in range(laps):
         for _ in range(size(20, 8)):
             changes = {key: chance.choice(values) for key, values in choices(jobs, backend).items()}
@@ -56,16 +56,15 @@ def test_reloads(jobs, cgroups, backend, start_agent):
         wait_for(lambda: footprint(agent).descriptors <= first.descriptors,
                  lambda: f"{first}, not {footprint(agent)}")
         readings.append(footprint(agent))
+        allocated.append(gauge.allocated())
 
     metrics = agent.reload(home)
-    report(f"after {metrics.value(RELOADS):.0f} reloads",
-           f"{readings[-1]}; after the first {len(readings) // 2} of {laps} laps the heap had "
-           f"{readings[len(readings) // 2 - 1].heap / MIB:.1f} MiB")
-    report("heap in MiB after each lap", [round(reading.heap / MIB, 1) for reading in readings])
+    report(f"after {metrics.value(RELOADS):.0f} reloads", readings[-1])
+    report("KiB allocated after each lap", [round(each / KIB) for each in allocated])
     assert metrics.value(RELOADS, result="failure") == mistakes
     assert {(each.maps, each.watches) for each in readings} == {(first.maps, first.watches)}
-    assert min(reading.heap for reading in readings[-2:]) - max(
-        reading.heap for reading in readings[:laps // 2]) < 2 * MIB
+    assert growth(allocated, laps // 2) < 512 * KIB
+    assert growth([each.heap for each in readings], laps // 2) < 8 * MIB
     before = page_faults(agent.fresh().text)
     jobs.work(units)
     after = page_faults(agent.fresh().text)

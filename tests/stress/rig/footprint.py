@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import BUILD, wait_for
+
 from . import MIB
 
 _HASH_MAP_TYPES = {1, 5, 9, 10}  # plain and LRU, each also per CPU
@@ -66,6 +68,25 @@ def _read(pid):
 def footprint(agent, readings=5):
     """The least of a few readings, so that a file that is open for a moment does not count."""
     return Footprint(*map(min, zip(*(_read(agent.process.pid) for _ in range(readings)))))
+
+
+class HeapGauge:
+    """Give `env` to an agent that is built without sanitizers."""
+
+    def __init__(self, directory):
+        self.pipe = directory / "heap-use"
+        self.env = {"LD_PRELOAD": str(BUILD / "tests/faults/heap_use.so"),
+                    "HEAP_USE": str(self.pipe)}
+
+    def allocated(self):
+        """Bytes that have not been freed."""
+        wait_for(self.pipe.exists, "the gauge")
+        return int(self.pipe.read_text())
+
+
+def growth(values, part):
+    """By how much all of the last `part` values lie above all of the first."""
+    return min(values[-part:]) - max(values[:part])
 
 
 def peak_resident(agent):
