@@ -181,7 +181,7 @@ static bool set_headers(struct http_client *client)
 	for (const char *const *line = client->request.headers; line && *line; line++)
 		ok = ok && list_add(&client->headers, *line);
 	if (secrets->token_file)
-		ok = ok && list_add_header(&client->headers, "Authorization", secrets->bearer.data);
+		ok = ok && list_add(&client->headers, secrets->bearer.data);
 	for (const struct curl_slist *line = client->user_headers; line; line = line->next)
 		if (!list_has_header(client->headers, line->data))
 			ok = ok && list_add(&client->headers, line->data);

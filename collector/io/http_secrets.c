@@ -5,13 +5,14 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "io/url.h"
 
 #define SECRET_SIZE_MAX (64 * 1024)
 #define PEM_SIZE_MAX (16 * 1024 * 1024)
 /* Shorter values, such as a tenant "1", would blot out ordinary words and numbers. */
 #define GUESSED_SECRET_MIN 6
-#define BEARER "Bearer "
+#define BEARER "Authorization: Bearer "
 
 static bool copy(char **to, const char *from)
 {
@@ -59,6 +60,8 @@ void http_secrets_done(struct http_secrets *secrets)
 	buf_done(&secrets->password);
 	buf_done(&secrets->of_headers);
 	buf_done(&secrets->of_url);
+	buf_done(&secrets->url);
+	buf_done(&secrets->content);
 }
 
 static int read_file(const char *key, const char *path, size_t max_size, struct buf *out,
@@ -78,34 +81,39 @@ static int read_file(const char *key, const char *path, size_t max_size, struct 
 }
 
 /* Appends the file's one line, without the white space around it. */
-static int read_secret(const char *key, const char *path, struct buf *out, struct error *error)
+static int read_secret(const char *key, const char *path, struct buf *content, struct buf *out,
+		       struct error *error)
 {
-	_cleanup_(buf_done) struct buf content = {};
-	int err = read_file(key, path, SECRET_SIZE_MAX, &content, error);
-	size_t start = 0, end = content.size;
+	size_t start = 0, end;
+	int err;
 
+	buf_clear(content);
+	err = read_file(key, path, SECRET_SIZE_MAX, content, error);
 	if (err < 0)
 		return err;
-	while (start < end && isspace((unsigned char)content.data[end - 1]))
+	end = content->size;
+	while (start < end && isspace((unsigned char)content->data[end - 1]))
 		end--;
-	while (start < end && isspace((unsigned char)content.data[start]))
+	while (start < end && isspace((unsigned char)content->data[start]))
 		start++;
 	if (start == end)
 		return error_set(error, -ENOKEY, "%s %s is empty", key, path);
 	for (size_t i = start; i < end; i++)
-		if (iscntrl((unsigned char)content.data[i]))
+		if (iscntrl((unsigned char)content->data[i]))
 			return error_set(error, -ENOKEY, "%s %s must hold one line of text", key,
 					 path);
-	buf_add(out, content.data + start, end - start);
+	buf_add(out, content->data + start, end - start);
 	return out->failed ? error_no_memory(error) : 0;
 }
 
-static void note_url(struct buf *list, const char *text)
+static void note_url(struct http_secrets *secrets, const char *text)
 {
 	_cleanup_(url_done) struct url url = {};
+	struct buf *list = &secrets->of_url;
 	const char *secret;
 
 	buf_clear(list);
+	buf_clear(&secrets->url);
 	if (url_parse(text, &url) < 0)
 		return;
 	/* A user without a password is a token. */
@@ -114,24 +122,26 @@ static void note_url(struct buf *list, const char *text)
 		note(list, secret, strlen(secret), 1);
 	for (const char *at = url.query; at && (at = strchr(at, '=')); at++)
 		note(list, at + 1, strcspn(at + 1, "&"), GUESSED_SECRET_MIN);
+	if (!list->failed)
+		buf_add_text(&secrets->url, text);
 }
 
 int http_secrets_read(struct http_secrets *secrets, const char *url, struct error *error)
 {
 	int err = 0;
 
-	if (url)
-		note_url(&secrets->of_url, url);
+	if (url && !text_equal(url, secrets->url.data))
+		note_url(secrets, url);
 	if (secrets->token_file) {
 		buf_clear(&secrets->bearer);
 		buf_add_text(&secrets->bearer, BEARER);
-		err = read_secret("bearer_token_file", secrets->token_file, &secrets->bearer,
-				  error);
+		err = read_secret("bearer_token_file", secrets->token_file, &secrets->content,
+				  &secrets->bearer, error);
 	}
 	if (err == 0 && secrets->password_file) {
 		buf_clear(&secrets->password);
-		err = read_secret("password_file", secrets->password_file, &secrets->password,
-				  error);
+		err = read_secret("password_file", secrets->password_file, &secrets->content,
+				  &secrets->password, error);
 	}
 	return err;
 }

@@ -10,11 +10,13 @@ struct http_secrets {
 	char *ca_file;
 	char *cert_file;
 	char *key_file;
-	struct buf bearer; /* "Bearer TOKEN" */
+	struct buf bearer; /* the whole header */
 	struct buf password;
 	/* What else may be secret, as strings that follow each other, each with its NUL. */
 	struct buf of_headers;
 	struct buf of_url;
+	struct buf url;	    /* the one that of_url is about */
+	struct buf content; /* of the file that was read last */
 };
 
 int http_secrets_init(struct http_secrets *secrets, const struct http_options *options);

@@ -17,6 +17,8 @@
 #define SEGMENT_FULL_MAX (4 * 1024 * 1024ULL)
 #define SEGMENT_READ_MAX (64 * 1024 * 1024LL)
 #define AHEAD_TO_REMEMBER_MS 1000
+/* With these, a backend that keeps up costs no allocation. */
+#define SPARE_ENTRIES 256
 
 struct segment {
 	uint64_t number;
@@ -41,6 +43,9 @@ struct spool {
 	bool loaded;
 	struct entry_list on_disk, in_memory;
 	struct segment *writing;
+	struct entry *spare_entries[SPARE_ENTRIES];
+	size_t spare_count;
+	struct segment *spare_segment;
 	struct spool_cursor cursor;
 	uint64_t last_segment, last_entry;
 	/* The record that was peeked at may be on its way, so its loss is counted only later. */
@@ -67,15 +72,24 @@ static uint64_t stored_size(const struct spool_record *record)
 
 static struct entry *entry_new(struct spool *spool, const struct spool_record *record)
 {
-	struct entry *entry = calloc(1, sizeof(*entry));
+	struct entry *entry = spool->spare_count ? spool->spare_entries[--spool->spare_count]
+						 : malloc(sizeof(*entry));
 
 	if (!entry)
 		return NULL;
-	entry->number = ++spool->last_entry;
-	entry->record = *record;
+	*entry = (struct entry){ .number = ++spool->last_entry, .record = *record };
 	entry->record.body = NULL;
 	spool->stats.samples += record->samples;
 	return entry;
+}
+
+static void entry_free(struct spool *spool, struct entry *entry)
+{
+	spool->stats.samples -= entry->record.samples;
+	if (spool->spare_count < SPARE_ENTRIES)
+		spool->spare_entries[spool->spare_count++] = entry;
+	else
+		free(entry);
 }
 
 static void place_on_disk(struct spool *spool, struct entry *entry, struct segment *segment,
@@ -109,10 +123,9 @@ static void forget(struct spool *spool, struct entry *entry)
 		spool->stats.disk_bytes -= segment->size;
 		if (spool->writing == segment)
 			spool->writing = NULL;
-		free(segment);
+		free(TAKE(spool->spare_segment, segment));
 	}
-	spool->stats.samples -= entry->record.samples;
-	free(entry);
+	entry_free(spool, entry);
 	note_oldest(spool);
 }
 
@@ -177,6 +190,9 @@ void spool_free(struct spool *spool)
 	if (spool->cursor.time_ms < clock_wall_ms() + AHEAD_TO_REMEMBER_MS)
 		spool_dir_remove_if_empty(&spool->dir, spool->path);
 	spool_dir_close(&spool->dir);
+	while (spool->spare_count)
+		free(spool->spare_entries[--spool->spare_count]);
+	free(spool->spare_segment);
 	free(spool->path);
 	free(spool);
 }
@@ -304,15 +320,16 @@ static struct segment *choose_segment(struct spool *spool)
 	if (spool->writing && spool->writing->size < full && spool->dir.append_fd >= 0)
 		return spool->writing;
 	spool->writing = NULL;
-	segment = malloc(sizeof(*segment));
+	segment = TAKE_PTR(spool->spare_segment) ?: malloc(sizeof(*segment));
 	if (segment)
 		*segment = (struct segment){ ++spool->last_segment, SPOOL_SEGMENT_HEADER_SIZE };
 	return segment;
 }
 
-static int write_entry(struct spool *spool, struct entry *entry)
+/* The entry is in memory, or else new and in no list. */
+static int write_entry(struct spool *spool, struct entry *entry, const struct spool_record *record)
 {
-	uint64_t size = stored_size(&entry->record);
+	uint64_t size = stored_size(record);
 	struct segment *segment;
 	int err;
 
@@ -323,13 +340,14 @@ static int write_entry(struct spool *spool, struct entry *entry)
 	if (!segment)
 		return -ENOMEM;
 	err = spool_dir_append(&spool->dir, segment->number,
-			       segment->entry_count ? segment->size : 0, &entry->record);
+			       segment->entry_count ? segment->size : 0, record);
 	if (err < 0) {
 		if (segment->entry_count == 0)
 			free(segment);
 		return err;
 	}
-	take_from_memory(spool, entry);
+	if (entry->record.body)
+		take_from_memory(spool, entry);
 	place_on_disk(spool, entry, segment, segment->size);
 	spool->writing = segment;
 	segment->size += size;
@@ -339,8 +357,10 @@ static int write_entry(struct spool *spool, struct entry *entry)
 
 static int write_memory(struct spool *spool)
 {
-	while (spool->loaded && !TAILQ_EMPTY(&spool->in_memory)) {
-		spool->stats.disk_error = write_entry(spool, TAILQ_FIRST(&spool->in_memory));
+	struct entry *entry;
+
+	while (spool->loaded && (entry = TAILQ_FIRST(&spool->in_memory))) {
+		spool->stats.disk_error = write_entry(spool, entry, &entry->record);
 		if (spool->stats.disk_error < 0)
 			break;
 	}
@@ -360,24 +380,37 @@ int spool_recover(struct spool *spool)
 	return write_memory(spool);
 }
 
+static void keep_in_memory(struct spool *spool, struct entry *entry, const char *body)
+{
+	char *copy = malloc(entry->record.size + 1);
+
+	if (!copy) {
+		spool->stats.lost[SPOOL_LOSS_FULL] += entry->record.samples;
+		entry_free(spool, entry);
+		return;
+	}
+	entry->record.body = memcpy(copy, body, entry->record.size);
+	TAILQ_INSERT_TAIL(&spool->in_memory, entry, link);
+	spool->stats.memory_samples += entry->record.samples;
+	spool->stats.memory_bytes += stored_size(&entry->record);
+	while (spool->stats.memory_bytes > MIN(spool->limits.max_size, SPOOL_MEMORY_MAX) &&
+	       TAILQ_FIRST(&spool->in_memory) != entry)
+		lose(spool, TAILQ_FIRST(&spool->in_memory), SPOOL_LOSS_FULL);
+}
+
 void spool_append(struct spool *spool, const struct spool_record *record)
 {
-	_cleanup_free_ char *body = malloc(record->size + 1);
-	struct entry *entry = body ? entry_new(spool, record) : NULL;
+	struct entry *entry = entry_new(spool, record);
 
 	if (!entry) {
 		spool->stats.lost[SPOOL_LOSS_FULL] += record->samples;
 		return;
 	}
-	entry->record.body = memcpy(TAKE_PTR(body), record->body, record->size);
-	TAILQ_INSERT_TAIL(&spool->in_memory, entry, link);
-	spool->stats.memory_samples += record->samples;
-	spool->stats.memory_bytes += stored_size(record);
 	spool->stats.newest_ms = record->time_ms;
 	write_memory(spool);
-	while (spool->stats.memory_bytes > MIN(spool->limits.max_size, SPOOL_MEMORY_MAX) &&
-	       TAILQ_FIRST(&spool->in_memory) != entry)
-		lose(spool, TAILQ_FIRST(&spool->in_memory), SPOOL_LOSS_FULL);
+	if (!spool->loaded || !TAILQ_EMPTY(&spool->in_memory) ||
+	    (spool->stats.disk_error = write_entry(spool, entry, record)) < 0)
+		keep_in_memory(spool, entry, record->body);
 	note_oldest(spool);
 }
 

@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import workload
+from harness import BUILD, wait_for, workload
 from harness.agent import Agent
+from harness.allocations import Allocations
 from harness.cgroups import LAYOUT
 from harness.profiles import Recording
+from harness.pushing import only
 
 CPU = "cgmeter_agent_cpu_seconds_total"
 EVENTS = "container_perf_events_total"
@@ -153,3 +155,25 @@ def test_the_profiler_keeps_its_own_samples_apart(cgroups, tmp_path):
         cgroups.named("web").run(workload("leaves"), "split", 1)
     assert recording.stacks("cgmeter").total() > 0
     assert recording.stacks("home").total() == 0
+
+
+@pytest.mark.host_only
+def test_a_collection_without_new_series_allocates_nothing(receiver, start_agent, cgroups,
+                                                           tmp_path):
+    for _ in range(5):
+        cgroups.container().spawn(workload("burn"), "-s", 600, "-b", 1, "-i", 20_000)
+    allocations = Allocations(tmp_path)
+    (tmp_path / "token").write_text("t0ken")
+    # Whatever else runs on the machine would keep showing new lock callers.
+    start_agent({"push": [{"url": receiver.url, "bearer_token_file": str(tmp_path / "token")}],
+                 "cgroups": only(cgroups.path), "locks": False},
+                env=allocations.env, program=BUILD / "cgmeter")
+
+    def three_pushes_allocate_nothing():
+        before, pushes = allocations.read(), len(receiver.accepted())
+        wait_for(lambda: len(receiver.accepted()) >= pushes + 3, "three pushes")
+        made = allocations.read(before)
+        return made.collecting + made.own == 0
+
+    wait_for(three_pushes_allocate_nothing, "collections without an allocation")
+    assert allocations.read().collecting > 0 and allocations.read().own > 0

@@ -15,12 +15,7 @@
 /* The backend's limit may be raised, and one stray 413 must not split requests for ever. */
 #define SIZE_LIMIT_KEPT_NS (600 * NS_PER_SECOND)
 
-struct piece {
-	struct piece *next;
-	struct request request;
-	char body[];
-};
-
+/* Its body follows it. */
 static struct piece *piece_new(const struct request *request)
 {
 	struct piece *piece = malloc(sizeof(*piece) + request->size);
@@ -28,14 +23,21 @@ static struct piece *piece_new(const struct request *request)
 	if (!piece)
 		return NULL;
 	*piece = (struct piece){ .request = *request };
-	piece->request.body = memcpy(piece->body, request->body, request->size);
+	piece->request.body = memcpy(piece + 1, request->body, request->size);
 	return piece;
+}
+
+static void replace_first_piece(struct sender *sender, struct piece *next)
+{
+	if (sender->pieces != &sender->whole)
+		free(sender->pieces);
+	sender->pieces = next;
 }
 
 static void free_pieces(struct sender *sender)
 {
 	while (sender->pieces)
-		free(TAKE(sender->pieces, sender->pieces->next));
+		replace_first_piece(sender, sender->pieces->next);
 }
 
 void sender_done(struct sender *sender)
@@ -57,7 +59,7 @@ void sender_reset(struct sender *sender)
 
 static void finish_piece(struct sender *sender)
 {
-	free(TAKE(sender->pieces, sender->pieces->next));
+	replace_first_piece(sender, sender->pieces->next);
 	if (!sender->pieces)
 		spool_remove(sender->spool, sender->record_number);
 }
@@ -82,7 +84,7 @@ static int split_piece(struct sender *sender)
 	}
 	halves[0]->next = halves[1];
 	halves[1]->next = sender->pieces->next;
-	free(TAKE(sender->pieces, halves[0]));
+	replace_first_piece(sender, halves[0]);
 	return 0;
 }
 
@@ -191,10 +193,9 @@ static int prepare(struct sender *sender)
 			return err;
 		sender->record_number = spool_first(sender->spool);
 		sender->record_ms = record.time_ms;
-		sender->pieces = piece_new(&(struct request){ record.encoding, record.samples,
-							      record.body, record.size });
-		if (!sender->pieces)
-			return -ENOMEM;
+		sender->whole.request = (struct request){ record.encoding, record.samples,
+							  record.body, record.size };
+		sender->pieces = &sender->whole;
 		if (!request_headers(record.encoding)) {
 			sender->figures->lost[LOSS_REFUSED] += record.samples;
 			finish_piece(sender);

@@ -6,7 +6,10 @@
 
 #define SENDER_REASONS_KEPT 16
 
-struct piece;
+struct piece {
+	struct piece *next;
+	struct request request;
+};
 
 /* Zero it and set the first three members, which stay the caller's. */
 struct sender {
@@ -25,6 +28,7 @@ struct sender {
 	uint64_t record_number;
 	int64_t record_ms;
 	struct piece *pieces;
+	struct piece whole; /* its body is in the storage */
 	struct buf storage;
 	size_t size_limit; /* learnt from a 413; 0: none */
 	uint64_t size_limit_until_ns;
