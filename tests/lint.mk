@@ -21,7 +21,7 @@ lint-tidy: $(patsubst %,$(O)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 lint-style:
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x -P SCRIPTDIR $(SHELL_FILES)
-	/usr/bin/python3 -m flake8 tests
+	/usr/bin/python3 -m flake8 deploy tests
 	tests/check-includes.sh
 
 lint: ## run clang-format, clang-tidy, shellcheck, flake8 and the include rule

@@ -35,10 +35,13 @@ class Prometheus:
             self.process.wait(PATIENCE)
             self.process = None
 
-    def _ask(self, query):
-        status, body = get(self.port, "/api/v1/query?" + urlencode({"query": query}))
+    def api(self, path, **parameters):
+        status, body = get(self.port, f"/api/v1/{path}?{urlencode(parameters)}")
         assert status == 200, body
-        return json.loads(body)["data"]["result"]
+        return json.loads(body)["data"]
+
+    def _ask(self, query):
+        return self.api("query", query=query)["result"]
 
     def query(self, query):
         """An instant query's samples."""

@@ -1,0 +1,88 @@
+# Alerts. They need rules.yaml. A wait alerts when it is long both in itself and beside the unit's CPU
+# time; `unless` lets the first test stand alone where CPU time is not measured.
+groups:
+  - name: cgmeter.alerts
+    rules:
+      - alert: CgmeterNoisyNeighbour
+        expr: |
+          unit_culprit:cgmeter_blame_seconds:rate5m{id=~"/.+", culprit_id!="other"} > 0.1
+          unless unit_culprit:cgmeter_blame_seconds:rate5m
+            < on (cluster, node, id) group_left 0.25 * max by (cluster, node, id) (unit:cgmeter_cpu_seconds:rate5m)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A container is held up by a neighbour.
+          description: >-
+            {{ with $labels.pod }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ or $labels.container $labels.id }}{{ end }}
+            on {{ $labels.node }} waits {{ $value | humanizePercentage }} of the time for
+            {{ if eq $labels.resource "cpu" }}a CPU{{ else }}a kernel lock{{ end }} because of
+            {{ with $labels.culprit_pod }}{{ $labels.culprit_namespace }}/{{ . }}{{ else }}{{ $labels.culprit_id }}{{ end }}.
+            `cgmeter why` says what to try.
+
+      - alert: CgmeterThrottled
+        expr: |
+          unit:cgmeter_throttled_seconds:rate5m{id=~"/.+"} > 0.1
+          unless unit:cgmeter_throttled_seconds:rate5m < 0.25 * unit:cgmeter_cpu_seconds:rate5m
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A container is held up by its CPU limit.
+          description: >-
+            {{ with $labels.pod }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ or $labels.container $labels.id }}{{ end }}
+            on {{ $labels.node }} is throttled {{ $value | humanizePercentage }} of the time.
+            Raise its limit, or give it fewer threads.
+
+      - alert: CgmeterLockStorm
+        expr: |
+          unit:cgmeter_lock_wait_seconds:rate5m > 0.5
+          unless unit:cgmeter_lock_wait_seconds:rate5m < 0.25 * unit:cgmeter_cpu_seconds:rate5m
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A container is held up by kernel locks.
+          description: >-
+            {{ with $labels.pod }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ or $labels.container $labels.id }}{{ end }}
+            on {{ $labels.node }} waits {{ $value | humanizePercentage }} of the time for kernel locks.
+            `cgmeter locks` names the callers.
+
+      - alert: CgmeterSlowReplica
+        expr: |
+          replica:cgmeter_cycles_per_instruction:ratio_rate5m / replica:cgmeter_cycles_per_instruction:others_avg > 1.3
+          and replica:cgmeter_cycles_per_instruction:ratio_rate5m
+            > replica:cgmeter_cycles_per_instruction:others_avg + 2 * replica:cgmeter_cycles_per_instruction:others_stddev
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A pod needs more cycles per instruction than its workload's other replicas.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.pod }} on {{ $labels.node }} needs {{ $value | printf "%.1f" }} times
+            the cycles per instruction of the rest of {{ $labels.workload }}.
+            Look for a neighbour that fills the cache or the memory bus.
+
+      # The reasons that are left out occur on a healthy node. A scraper never sees the zero before
+      # a reason's first loss, so a series that is new in an agent that is not counts in full.
+      - alert: CgmeterAgentLosingData
+        expr: |
+          sum by (cluster, node, source, reason) (
+            (cgmeter_agent_lost_total{reason!~"recursion|missed_end|no_stack|task_slot_taken|not_scheduled|cpu_hotplug|out_of_order"}
+              unless cgmeter_agent_lost_total offset 10m
+              and on (cluster, node) cgmeter_agent_collections_total offset 10m)
+            or increase(cgmeter_agent_lost_total{reason!~"recursion|missed_end|no_stack|task_slot_taken|not_scheduled|cpu_hotplug|out_of_order"}[10m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An agent loses data.
+          description: >-
+            On {{ $labels.node }}, {{ $labels.source }} had about {{ $value | printf "%.0f" }} losses in ten minutes:
+            {{ $labels.reason }}. The agent's log has the fix.
+
+      # The worst storms set off the brake, and then the alerts above see little of them.
+      - alert: CgmeterSourcePaused
+        expr: sum by (cluster, node, source) (rate(cgmeter_agent_paused_seconds_total[5m])) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A storm of events keeps an agent from measuring.
+          description: >-
+            On {{ $labels.node }}, {{ $labels.source }} is over its cpu_budget and paused
+            {{ $value | humanizePercentage }} of the time. Waits in a pause are not counted.

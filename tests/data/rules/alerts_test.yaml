@@ -1,0 +1,115 @@
+# For `promtool test rules`. Samples are a minute apart, so a step of 30 is a rate of 0.5.
+rule_files: [../../../deploy/prometheus/rules.yaml, ../../../deploy/prometheus/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a neighbour alerts when the wait is long, also beside the victim's CPU time
+    interval: 1m
+    input_series:
+      - series: cgmeter_blame_seconds_total{node="a", id="/db", namespace="shop", pod="db-0", container="main", resource="cpu", cause="neighbour", culprit_id="/ci", culprit_namespace="ci", culprit_pod="build"}
+        values: 0+30x20 600x20
+      - series: cgmeter_cpu_seconds_total{node="a", id="/db", namespace="shop", pod="db-0", container="main"}
+        values: 0+30x40
+      # No pod, and no CPU time.
+      - series: cgmeter_blame_seconds_total{node="a", id="/web", container="web", resource="lock", cause="neighbour", culprit_id="/backup"}
+        values: 0+15x20 300x20
+      # Busy on 8 CPUs; brief; itself; the host; nobody in particular.
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/big", resource="cpu", cause="neighbour", culprit_id="/ci"}', values: 0+30x40}
+      - {series: 'cgmeter_cpu_seconds_total{node="a", id="/big"}', values: 0+480x40}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/calm", resource="cpu", cause="neighbour", culprit_id="/ci"}', values: 0+3x40}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/calm", resource="cpu", cause="self"}', values: 0+60x40}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/calm", resource="cpu", cause="system", culprit_id="/a.service"}', values: 0+60x40}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/calm", resource="cpu", cause="neighbour", culprit_id="other"}', values: 0+60x40}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="other", resource="cpu", cause="neighbour", culprit_id="/ci"}', values: 0+60x40}
+      # The victim's path on a node of the same name elsewhere.
+      - {series: 'cgmeter_cpu_seconds_total{cluster="far", node="a", id="/db"}', values: 0+480x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: CgmeterNoisyNeighbour}
+      - eval_time: 20m
+        alertname: CgmeterNoisyNeighbour
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, id: /db, namespace: shop, pod: db-0, container: main,
+                         resource: cpu, culprit_id: /ci, culprit_namespace: ci, culprit_pod: build}
+            exp_annotations:
+              summary: A container is held up by a neighbour.
+              description: shop/db-0 on a waits 50% of the time for a CPU because of ci/build. `cgmeter why` says what to try.
+          - exp_labels: {severity: warning, node: a, id: /web, container: web, resource: lock, culprit_id: /backup}
+            exp_annotations:
+              summary: A container is held up by a neighbour.
+              description: web on a waits 25% of the time for a kernel lock because of /backup. `cgmeter why` says what to try.
+      - {eval_time: 26m, alertname: CgmeterNoisyNeighbour}
+
+  - name: throttling alerts once, whichever source sees it
+    interval: 1m
+    input_series:
+      - {series: 'cgmeter_cpu_throttled_seconds_total{node="a", id="/both"}', values: 0+30x30}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/both", resource="cpu", cause="quota"}', values: 0+24x30}
+      - {series: 'cgmeter_cpu_throttled_seconds_total{node="a", id="/pod-limit"}', values: 0x30}
+      - {series: 'cgmeter_blame_seconds_total{node="a", id="/pod-limit", resource="cpu", cause="quota"}', values: 0+15x30}
+      - {series: 'cgmeter_cpu_throttled_seconds_total{node="a", id="/big"}', values: 0+30x30}
+      - {series: 'cgmeter_cpu_seconds_total{node="a", id="/big"}', values: 0+480x30}
+      - {series: 'cgmeter_cpu_throttled_seconds_total{node="a", id="/calm"}', values: 0+3x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CgmeterThrottled}
+      - eval_time: 25m
+        alertname: CgmeterThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, id: /both}
+            exp_annotations:
+              summary: A container is held up by its CPU limit.
+              description: /both on a is throttled 50% of the time. Raise its limit, or give it fewer threads.
+          - exp_labels: {severity: warning, node: a, id: /pod-limit}
+            exp_annotations:
+              summary: A container is held up by its CPU limit.
+              description: /pod-limit on a is throttled 25% of the time. Raise its limit, or give it fewer threads.
+
+  - name: a lock storm adds up over the types, and one that sets off the brake is not missed
+    interval: 1m
+    input_series:
+      - {series: 'cgmeter_lock_wait_seconds_total{node="a", id="/db", type="mutex"}', values: 0+24x20}
+      - {series: 'cgmeter_lock_wait_seconds_total{node="a", id="/db", type="rwsem:W"}', values: 0+24x20}
+      - {series: 'cgmeter_lock_wait_seconds_total{node="a", id="/calm", type="mutex"}', values: 0+24x20}
+      - {series: 'cgmeter_lock_wait_seconds_total{node="a", id="/big", type="mutex"}', values: 0+60x20}
+      - {series: 'cgmeter_cpu_seconds_total{node="a", id="/big"}', values: 0+480x20}
+      - {series: 'cgmeter_agent_paused_seconds_total{node="b", source="locks"}', values: 0+54x20}
+      - {series: 'cgmeter_agent_paused_seconds_total{node="a", source="locks"}', values: 0x10 5x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CgmeterLockStorm}
+      - eval_time: 15m
+        alertname: CgmeterLockStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, id: /db}
+            exp_annotations:
+              summary: A container is held up by kernel locks.
+              description: /db on a waits 80% of the time for kernel locks. `cgmeter locks` names the callers.
+      - eval_time: 15m
+        alertname: CgmeterSourcePaused
+        exp_alerts:
+          - exp_labels: {severity: warning, node: b, source: locks}
+            exp_annotations:
+              summary: A storm of events keeps an agent from measuring.
+              description: On b, locks is over its cpu_budget and paused 90% of the time. Waits in a pause are not counted.
+
+  - name: a loss alerts for ten minutes, also the first of its kind
+    interval: 1m
+    input_series:
+      - {series: 'cgmeter_agent_collections_total{node="a"}', values: 0+6x40}
+      - {series: 'cgmeter_agent_lost_total{node="a", source="locks", reason="totals_full"}', values: 3x14 10x25}
+      - {series: 'cgmeter_agent_lost_total{node="a", source="push", reason="refused"}', values: _x15 500x25}
+      - {series: 'cgmeter_agent_lost_total{node="a", source="locks", reason="recursion"}', values: 0+1x40}
+      # Prometheus begins to scrape an agent whose losses are old.
+      - {series: 'cgmeter_agent_collections_total{node="b"}', values: _x15 9000+6x25}
+      - {series: 'cgmeter_agent_lost_total{node="b", source="push", reason="refused"}', values: _x15 500x25}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: CgmeterAgentLosingData}
+      - eval_time: 16m
+        alertname: CgmeterAgentLosingData
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, source: locks, reason: totals_full}
+            exp_annotations:
+              summary: An agent loses data.
+              description: "On a, locks had about 7 losses in ten minutes: totals_full. The agent's log has the fix."
+          - exp_labels: {severity: warning, node: a, source: push, reason: refused}
+            exp_annotations:
+              summary: An agent loses data.
+              description: "On a, push had about 500 losses in ten minutes: refused. The agent's log has the fix."
+      - {eval_time: 27m, alertname: CgmeterAgentLosingData}
