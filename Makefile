@@ -49,7 +49,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all run install uninstall clean help FORCE
+.PHONY: all run clean help FORCE
 
 all: $(O)/cgmeter ## build the program
 
@@ -92,12 +92,6 @@ run: ## install what is missing, build, and run the agent; PUSH=URL adds a push,
 	deploy/install-packages.sh deploy/packages.txt
 	$(MAKE) -j$(shell nproc) all
 	exec $(O)/cgmeter run $${PUSH:+--push "$$PUSH"} $(ARGS)
-
-install: $(O)/cgmeter ## install under DESTDIR and PREFIX
-	install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/cgmeter"
-
-uninstall: ## remove what install put there
-	rm -f "$(DESTDIR)$(PREFIX)/bin/cgmeter"
 
 clean: ## remove all build output
 	rm -rf $(O)

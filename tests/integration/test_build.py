@@ -1,4 +1,4 @@
-"""What a newcomer and a packager run."""
+"""What a newcomer and a contributor run."""
 
 import os
 import subprocess
@@ -11,11 +11,6 @@ from harness.cgroups import V1, V2
 pytestmark = pytest.mark.host_only
 
 
-def make(*arguments):
-    environment = {name: value for name, value in os.environ.items() if "MAKE" not in name}
-    return subprocess.check_output(["make", *arguments], cwd=REPO, text=True, env=environment)
-
-
 def test_the_demo_names_the_noisy_container_and_cleans_up():
     demo = subprocess.run([sys.executable, "-B", REPO / "tests/demo.py"], text=True,
                           stdout=subprocess.PIPE, check=True,
@@ -26,14 +21,6 @@ def test_the_demo_names_the_noisy_container_and_cleans_up():
     assert "(cgmeter_lock_wait_seconds_total)\n  web " in demo.stdout
     assert not [path for top in os.listdir(V2 or V1["cpuacct"])
                 if os.path.exists(path := f"{V2 or V1['cpuacct']}/{top}/runc-backup.scope")]
-
-
-def test_install_honours_prefix_and_destdir_and_rebuilds_nothing(tmp_path):
-    assert make("install", f"DESTDIR={tmp_path}/a b", "PREFIX=/opt/x").strip() == ""
-    installed = tmp_path / "a b/opt/x/bin/cgmeter"
-    assert subprocess.check_output([installed, "--version"], text=True).startswith("cgmeter ")
-    make("uninstall", f"DESTDIR={tmp_path}/a b", "PREFIX=/opt/x")
-    assert not installed.exists()
 
 
 def test_the_include_rule_catches_a_layer_that_reaches_up(tmp_path):

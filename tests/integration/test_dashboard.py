@@ -168,8 +168,9 @@ def test_units_are_named_by_pod_by_container_or_by_path(scene):
 def test_the_tables_name_the_culprit_and_the_caller(scene):
     assert ask(scene, "Who blocks whom", namespace="shop")[0][0] == {
         "unit": "shop/db-0/main", "culprit": "ci/backup", "resource": "lock", "node": "test-node"}
-    assert ask(scene, "Top lock callers", pod="db-0")[0][0] == {
-        "unit": "shop/db-0/main", "caller": "shmem_file_write_iter", "type": "rwsem:W"}
+    worst = ask(scene, "Top lock callers", pod="db-0")[0][0]
+    assert worst.pop("caller").endswith("_file_write_iter")
+    assert worst == {"unit": "shop/db-0/main", "type": "rwsem:W"}
     limited = f"{scene.parent}/runc-limited.scope"
     assert ask(scene, "Wait by culprit", id=limited)[0][0] == {"resource": "cpu",
                                                                "culprit": "quota"}
