@@ -6,11 +6,13 @@ import re
 import shutil
 import signal
 import subprocess
+import tomllib
 
 import pytest
 from harness import CGMETER, PATIENCE, REPO, free_port, wait_for, workload
 from harness.agent import cgmeter
 from harness.host_agents import AWKWARD, AWKWARD_LABEL, NOBODY, collectd, influxdb, running
+from harness.markdown import Page
 
 pytestmark = pytest.mark.host_only
 
@@ -24,10 +26,14 @@ def program(public):
 
 
 def documented_collectd_config(program, listen):
-    page = (REPO / "docs/host-agents.md").read_text()
-    config = re.search(r"```apache\n(.*?)```", page, re.S)[1]
+    [config] = Page(REPO / "docs/host-agents.md").code("apache")
     return config.replace("/usr/bin/cgmeter", program).replace(
         '"collectd"', f'"collectd" "--listen" "{listen}"')
+
+
+def documented_telegraf_arguments():
+    [config] = Page(REPO / "docs/host-agents.md").code("toml")
+    return tomllib.loads(config)["inputs"]["execd"][0]["command"][1:]
 
 
 def collections(output):
@@ -41,8 +47,8 @@ def telegraf_plugin(program, listen, directory):
     """Started as execd starts it: without privileges, and with a pipe on stdin."""
     output = directory / "output"
     with output.open("wb") as file, running(
-            [*NOBODY, program, "plugin", "telegraf", "--listen", listen], directory / "log",
-            stdin=subprocess.PIPE, stdout=file, bufsize=0) as process:
+            [*NOBODY, program, *documented_telegraf_arguments(), "--listen", listen],
+            directory / "log", stdin=subprocess.PIPE, stdout=file, bufsize=0) as process:
         yield process, output
         process.stdin.close()
         assert process.wait(PATIENCE) == 0, (directory / "log").read_text()
