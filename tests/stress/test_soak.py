@@ -4,9 +4,9 @@ import os
 import time
 
 from harness import wait_for
-from rig import MIB, report
+from rig import KIB, MIB, report
 from rig.bustle import PATHS, Bustle
-from rig.footprint import cpu_seconds, footprint
+from rig.footprint import cpu_seconds, footprint, growth
 from rig.jobs import PAGES
 from rig.watchdog import COLLECTIONS, Watchdog
 
@@ -29,29 +29,46 @@ def live_a_minute(agent, bustle, backend, watchdog):
     return numbers
 
 
-def test_soak(tmp_path, cgroups, jobs, backend, start_agent):
+def at_rest(agent, gauge, config):
+    """Without the profiler, which holds files and answers for whatever runs on the machine."""
+    agent.reload({**config, "profile": False})
+    readings = [(agent.fresh(), gauge.allocated(), footprint(agent)) for _ in range(3)]
+    allocated = min(each[1] for each in readings)
+    descriptors = min(each[2].descriptors for each in readings)
+    report("at rest", f"{allocated / KIB:.0f} KiB allocated, {descriptors} descriptors")
+    agent.reload(config)
+    return allocated, descriptors
+
+
+def test_soak(tmp_path, cgroups, jobs, backend, gauge, start_agent):
     with Bustle(tmp_path, cgroups, jobs, backend) as bustle:
         config = {**bustle.config, "interval": "1s"}
-        agent, watchdog = start_agent(config), Watchdog(sums=True)
-        numbers, readings = [], []
+        agent, watchdog = start_agent(config, env=gauge.env), Watchdog(sums=True)
+        numbers, readings, allocated, rests = [], [], [], []
         for minute in range(1, MINUTES + 1):
             numbers += live_a_minute(agent, bustle, backend, watchdog)
             readings.append(footprint(agent))
-            report(f"minute {minute}", readings[-1])
+            allocated.append(gauge.allocated())
+            report(f"minute {minute}", f"{allocated[-1] / KIB:.0f} KiB allocated, {readings[-1]}")
+            if minute in (2, MINUTES):
+                rests.append(at_rest(agent, gauge, config))
             agent.reload({**config, "metrics": {"drop": ["*_bucket"] * (minute % 2)}})
         metrics = agent.fresh()
         collections = set(range(1, int(metrics.value(COLLECTIONS)) + 1))
         wait_for(lambda: collections <= backend.collections, "every collection to be pushed")
-        lost = [sample for sample in metrics.select("cgmeter_agent_lost_total") if sample.value]
+        lost = {(sample.labels["source"], sample.labels["reason"]): sample.value
+                for sample in metrics.select("cgmeter_agent_lost_total") if sample.value}
         report("soak", f"{len(collections)} collections, {len(numbers)} jobs, "
                f"{watchdog.counters_checked} counters and {watchdog.sums_checked} sums checked, "
                f"{cpu_seconds(agent):.0f} s of CPU; lost: {lost}")
 
     assert [number for number in numbers if backend.page_faults.get(number, 0) < PAGES] == []
     assert backend.accepted_at.keys() == PATHS and watchdog.sums_checked > 0
-    assert not [sample for sample in lost if sample.labels["source"] in ("push", "core")]
+    assert not {source for source, _ in lost} & {"push", "core", "scrape"}
+    assert rests[-1][0] - rests[0][0] < MIB and rests[-1][1] - rests[0][1] <= 3
+    # With the profiler: within its bounds for cached answers and for open files.
     third = max(MINUTES // 3, 1)
-    for name, allowed in (("heap", 2 * MIB), ("descriptors", 8), ("watches", 8), ("threads", 0),
-                          ("map_bytes", MIB), ("map_entries", 1000)):
-        values = [getattr(reading, name) for reading in readings]
-        assert min(values[-third:]) - max(values[:third]) <= allowed, (name, values)
+    assert growth(allocated, third) < 6 * MIB
+    for name, allowed in (("descriptors", 256), ("watches", 8), ("threads", 0), ("map_bytes", MIB),
+                          ("map_entries", 1000)):
+        assert growth([getattr(each, name) for each in readings], third) <= allowed, name
