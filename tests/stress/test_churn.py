@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import wait_for
-from rig import KIB, MIB, report, size
+from rig import KIB, LOCK_SITES_BYTES, MIB, report, size
 from rig.footprint import footprint, growth
 from rig.jobs import PAGES
 
@@ -34,10 +34,14 @@ def live_a_moment(agent, jobs, numbers):
     jobs.forget(numbers)
 
 
-@pytest.mark.parametrize("engine, count", [("shared", size(100_000, 6000)),
-                                           ("cgroup", size(20_000, 4000))])
-def test_churn(engine, count, jobs, backend, gauge, start_agent):
+# The table of lock sites fills with whatever the machine waits for. Without it, a leak of one
+# smallest block for each unit shows.
+@pytest.mark.parametrize("engine, locks, count", size(
+    [("shared", True, 100_000), ("shared", False, 20_000), ("cgroup", False, 20_000)],
+    [("shared", True, 6000), ("cgroup", False, 4000)]))
+def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
+                         "locks": locks,
                          "counters": {"engine": engine, "groups": ["page-faults"]}}, env=gauge.env)
     waves = [range(start, start + WAVE) for start in range(0, count, WAVE)]
     readings, pools, allocated = [], [], []
@@ -59,7 +63,8 @@ def test_churn(engine, count, jobs, backend, gauge, start_agent):
                f"{readings[index]}; {allocated[index] / KIB:.0f} KiB allocated "
                f"beside a pool of {pools[index] / MIB:.1f} MiB")
     report("KiB allocated after each wave", [round(each / KIB) for each in allocated])
-    assert growth(allocated, quarter) < 256 * KIB and growth(pools, quarter) < 4 * MIB
+    assert growth(allocated, quarter) < 256 * KIB + locks * LOCK_SITES_BYTES
+    assert growth(pools, quarter) < 4 * MIB
     for name, allowed in (("heap", 8 * MIB), ("descriptors", 0), ("watches", 0),
                           ("map_bytes", MIB), ("map_entries", WAVE / 2)):
         assert growth([getattr(each, name) for each in readings], quarter) <= allowed, name

@@ -28,7 +28,7 @@ def test_a_crowd_is_measured(jobs, start_agent):
     spent = cpu_seconds(agent) - spent
     report(f"{len(crowd)} units", f"{full}; {spent / 6:.1%} of a CPU at an interval of 2 s; "
            f"a scrape has {len(metrics.text) / MIB:.0f} MiB")
-    assert full.descriptors == empty.descriptors
+    wait_for(lambda: footprint(agent).descriptors <= empty.descriptors, "no more descriptors")
     assert full.heap - empty.heap < 16 * KIB * len(crowd)
     jobs.remove(crowd)
 

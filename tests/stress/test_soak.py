@@ -4,7 +4,7 @@ import os
 import time
 
 from harness import wait_for
-from rig import KIB, MIB, report
+from rig import KIB, LOCK_SITES_BYTES, MIB, report
 from rig.bustle import PATHS, Bustle
 from rig.footprint import cpu_seconds, footprint, growth
 from rig.jobs import PAGES
@@ -65,10 +65,10 @@ def test_soak(tmp_path, cgroups, jobs, backend, gauge, start_agent):
     assert [number for number in numbers if backend.page_faults.get(number, 0) < PAGES] == []
     assert backend.accepted_at.keys() == PATHS and watchdog.sums_checked > 0
     assert not {source for source, _ in lost} & {"push", "core", "scrape"}
-    assert rests[-1][0] - rests[0][0] < MIB and rests[-1][1] - rests[0][1] <= 3
-    # With the profiler: within its bounds for cached answers and for open files.
+    assert rests[-1][0] - rests[0][0] < LOCK_SITES_BYTES and rests[-1][1] - rests[0][1] <= 3
+    # With the profiler: within its bounds for cached answers and open files.
     third = max(MINUTES // 3, 1)
-    assert growth(allocated, third) < 6 * MIB
+    assert growth(allocated, third) < 6 * MIB + LOCK_SITES_BYTES
     for name, allowed in (("descriptors", 256), ("watches", 8), ("threads", 0), ("map_bytes", MIB),
                           ("map_entries", 1000)):
         assert growth([getattr(each, name) for each in readings], third) <= allowed, name

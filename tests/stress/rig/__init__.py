@@ -4,6 +4,7 @@ import os
 
 KIB = 1024
 MIB = 1024 * KIB
+LOCK_SITES_BYTES = 3 * MIB  # room for the 1,024 sites that the agent keeps, with their series
 
 
 def size(full, small):
