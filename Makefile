@@ -28,7 +28,7 @@ LIBS := -lbpf -lcgroup -lprotobuf-c -lcurl -lsnappy -lz -lmicrohttpd -lyaml -lja
 	-ldw -lelf -liberty -lncursesw -ltinfo -lm
 # Version 3 of the instruction set has the atomic exchanges. Only the C library's copy of the
 # kernel's stable headers is read, so the result does not depend on the build host's kernel.
-BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -iquote . -fdebug-prefix-map=$(CURDIR)=. \
+BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -iquote . -fdebug-prefix-map="$(CURDIR)"=. \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 SOURCES := $(sort $(shell find collector -name '*.c'))
