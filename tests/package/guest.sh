@@ -42,6 +42,11 @@ mkdir -p /run/usr/{upper,work} /var/lib/{dpkg/{info,updates},prometheus/node-exp
 mount -t overlay -o lowerdir=/usr,upperdir=/run/usr/upper,workdir=/run/usr/work overlay /usr
 # A host that is a container image has one, which a Debian machine does not. Only the overlay changes.
 rm -f /usr/sbin/policy-rc.d
+# Every daemon-reload would run the host's generators and read its units.
+for directory in system system-generators; do
+    mkdir -p "/run/units/$directory"
+    mount --bind "/run/units/$directory" "/usr/lib/systemd/$directory"
+done
 # The guest has had no boot to wait for, and has no journal.
 printf '%s\n' '[Unit]' DefaultDependencies=no '[Service]' StandardOutput=append:/var/log/cgmeter >"$drop_ins/guest.conf"
 
@@ -64,6 +69,8 @@ await cp /var/lib/prometheus/node-exporter/cgmeter.prom /out/textfile
 echo 1 | tee /sys/fs/cgroup/runc-*.scope/cgroup.kill >/dev/null
 find /var/lib/cgmeter -name '*.seg' >/out/spool
 
+# Or it would spend the emulator's time on loading the next agent's configuration. systemd wakes it.
+kill -STOP "$pid"
 cp /out/*.conf "$drop_ins"
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 printf '%s\n' 'interval: 1s' 'textfile: /srv/metrics/cgmeter.prom' 'profile: {enabled: true, frequency: 5}' \
@@ -77,4 +84,4 @@ cat "/proc/$(main_pid)/status" >/out/upgraded-status
 
 dpkg --purge cgmeter
 { pgrep -x cgmeter || true; } >/out/left
-find /run/usr/upper /etc /var/lib /srv -name '*cgmeter*' ! -path "$drop_ins" >>/out/left
+find /run/{usr/upper,units} /etc /var/lib /srv -name '*cgmeter*' ! -path "$drop_ins" >>/out/left
