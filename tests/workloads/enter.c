@@ -9,14 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static void pin(char *list)
+static void pin(const cpu_set_t *cpus)
 {
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	for (char *cpu = strtok(list, ","); cpu; cpu = strtok(NULL, ","))
-		CPU_SET(strtoul(cpu, NULL, 10), &cpus);
-	if (CPU_COUNT(&cpus) > 0 && sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+	if (CPU_COUNT(cpus) > 0 && sched_setaffinity(0, sizeof(*cpus), cpus) < 0)
 		err(1, "sched_setaffinity");
 }
 
@@ -34,13 +29,18 @@ static void join(const char *directory)
 
 int main(int argc, char **argv)
 {
+	cpu_set_t cpus = {};
 	int at = 2;
 
 	if (argc < 4)
 		errx(2, "usage: enter CPUS [CGROUP_DIR]... -- COMMAND...");
-	pin(argv[1]);
+	for (char *cpu = strtok(argv[1], ","); cpu; cpu = strtok(NULL, ","))
+		CPU_SET(strtoul(cpu, NULL, 10), &cpus);
+	pin(&cpus);
 	for (; at < argc - 2 && strcmp(argv[at], "--") != 0; at++)
 		join(argv[at]);
+	/* Before Linux 6.2, joining a cpuset undoes it. */
+	pin(&cpus);
 	execvp(argv[at + 1], argv + at + 1);
 	err(127, "%s", argv[at + 1]);
 }
