@@ -148,6 +148,7 @@ def test_an_event_moves_between_the_engines(cgroups, start_agent):
 
 
 @needs_v2
+@pytest.mark.host_only
 def test_a_change_of_engine_gives_the_enclosing_unit_none_of_the_work(cgroups, start_agent):
     outer, inner = cgroups.make("job"), cgroups.make("job/inner")
     units = {"cgroups": {"include": [outer.path, inner.path]}}
@@ -161,6 +162,7 @@ def test_a_change_of_engine_gives_the_enclosing_unit_none_of_the_work(cgroups, s
 
 
 @needs_v2
+@pytest.mark.host_only
 def test_the_source_restarts_beside_the_scheduler_source(cgroups, start_agent):
     def labels_of_faults(metrics):
         return {"cpu" in sample.labels for sample in metrics.select(EVENTS, id=unit.path)}

@@ -17,6 +17,7 @@ def total(report, column="total_wait_seconds"):
     return sum(row[column] for row in report["rows"])
 
 
+@pytest.mark.host_only
 def test_every_view_adds_up_to_the_exact_totals(start_agent, cgroups):
     agent = start_agent({**config(), "interval": "1s"})
     unit = cgroups.named("storm")
@@ -50,6 +51,7 @@ def test_every_view_adds_up_to_the_exact_totals(start_agent, cgroups):
     assert "cgmeter_lock_site" not in metrics.text
 
 
+@pytest.mark.host_only
 def test_the_longest_wait_is_that_of_the_window(start_agent, cgroups):
     agent = start_agent(config())
     unit = cgroups.container()
@@ -71,6 +73,7 @@ def test_it_measures_by_itself_without_an_agent(cgroups):
     assert re.search(r"rwsem:W +\(unnamed, in \w+_file_write_iter\)\n", output[0])
 
 
+@pytest.mark.host_only
 def test_quiet_and_unknown_units_and_a_source_that_is_off(start_agent, cgroups):
     unit, agent = cgroups.container(), start_agent()
     assert "No waits for kernel locks" in agent.ask("locks", unit.path, "--duration", "1ms").stdout

@@ -86,6 +86,7 @@ def test_bpf_runs_and_maps_are_counted(start_agent, cgroups):
 
 
 @needs_v2
+@pytest.mark.host_only
 def test_a_reload_to_the_shared_engine_loads_no_second_scheduler_part(start_agent):
     def figure(name):
         return agent.fresh().value(f"cgmeter_agent_bpf_map_{name}", map="sched_waits_0")

@@ -7,8 +7,7 @@ STORM_GUEST := --cpus 4 --append 'clearcpuid=159 preempt=full'
 
 .PHONY: test-storm
 
-test-storm: vm-packages ## run a lock storm in amd64 guests; STORM_SECONDS=600, KERNEL='6.1 6.12'
-	$(submake) all workloads
+test-storm: vm-programs ## run a lock storm in amd64 guests; STORM_SECONDS=600, KERNEL='6.1 6.12'
 	for kernel in $(or $(KERNEL),6.1 6.12); do \
 		tests/vm/amd64.sh --kernel $$kernel $(STORM_GUEST) \
 			--timeout $$(($(STORM_SECONDS) + 240)) -- \
