@@ -24,13 +24,11 @@ deb: ## build a Debian package for this machine, under build/
 	$(call say,DEB,$(O)/cgmeter_$(VERSION)_$$(dpkg --print-architecture).deb)
 	deploy/package/build-deb.sh $(O) "$$(dpkg --print-architecture)" $(O)/cgmeter
 
-# Linked again, since the sysroot's own search order finds libcgroup.a before the shared library.
 deb-arm64: ## cross-build the package for arm64
 	deploy/install-packages.sh deploy/packages.txt deploy/package/packages.txt \
 		deploy/package/cross-packages.txt
 	$(MAKE) -j$(shell nproc) all
-	rm -f $(O)/arm64/cgmeter
-	$(MAKE) arm64 LDLIBS=-L=/usr/lib/aarch64-linux-gnu
+	$(MAKE) arm64
 	$(call say,DEB,$(O)/cgmeter_$(VERSION)_arm64.deb)
 	deploy/package/build-deb.sh $(O) arm64 $(O)/arm64/cgmeter $(O)/cgmeter
 
