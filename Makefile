@@ -49,7 +49,7 @@ endif
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all run clean help FORCE
+.PHONY: all run clean help can-build FORCE
 
 all: $(O)/cgmeter ## build the program
 
@@ -57,10 +57,17 @@ $(O)/cgmeter: $(MAIN_OBJECT) $(OBJECTS)
 	$(call say,LINK,$@)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) $(LDLIBS)
 
+can-build:
+	for tool in $(firstword $(CC)) $(firstword $(CLANG)) $(BPFTOOL) $(PROTOC_C); do \
+		command -v $$tool >/dev/null || { echo "$$tool is missing. On Debian 12, run:" \
+			"sudo deploy/install-packages.sh deploy/packages.txt" >&2; exit 1; }; \
+	done
+	mkdir -p $(O) 2>/dev/null && [ -w $(O) ] || { echo "Cannot write to $(O). If sudo made it," \
+		"use sudo again, or start over with: sudo make clean" >&2; exit 1; }
+
 # Rewritten only when the compiler or its flags change, which then rebuilds every object.
 $(O)/flags: export FLAGS = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
-$(O)/flags: FORCE
-	mkdir -p $(@D)
+$(O)/flags: FORCE | can-build
 	echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" >$@
 
 # -MD, not -MMD: generated headers are included as system headers, to keep them out of the warnings.
@@ -71,7 +78,7 @@ $(O)/obj/%.o: %.c $(O)/flags | $(GENERATED)
 
 $(O)/obj/collector/encode/flame_graph.o: collector/encode/flame_graph.js
 
-$(O)/gen/%.bpf.o: bpf/%.bpf.c
+$(O)/gen/%.bpf.o: bpf/%.bpf.c | can-build
 	$(call say,BPF,$<)
 	mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.debug $<
@@ -80,7 +87,7 @@ $(O)/gen/%.bpf.o: bpf/%.bpf.c
 $(O)/gen/%.skel.h: $(O)/gen/%.bpf.o
 	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
-$(O)/gen/%.pb-c.c $(O)/gen/%.pb-c.h: proto/%.proto
+$(O)/gen/%.pb-c.c $(O)/gen/%.pb-c.h: proto/%.proto | can-build
 	$(call say,PROTO,$<)
 	mkdir -p $(@D)
 	$(PROTOC_C) --proto_path=proto --c_out=$(@D) $<

@@ -23,6 +23,16 @@ def test_the_demo_names_the_noisy_container_and_cleans_up():
                 if os.path.exists(path := f"{V2 or V1['cpuacct']}/{top}/runc-backup.scope")]
 
 
+@pytest.mark.parametrize("setting, advice", [
+    ("PROTOC_C=no-such-tool", "no-such-tool is missing. On Debian 12, run: sudo deploy/install"),
+    ("O=/proc/build", "Cannot write to /proc/build."),
+])
+def test_a_build_that_cannot_start_says_why(setting, advice, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        make(setting)
+    assert advice in capfd.readouterr().err
+
+
 def test_the_include_rule_catches_a_layer_that_reaches_up(tmp_path):
     (tmp_path / "collector/model").mkdir(parents=True)
     (tmp_path / "collector/model/a.c").write_text('#include "base/log.h"\n#include "sink/sink.h"\n')
