@@ -27,10 +27,11 @@ def test_the_demo_names_the_noisy_container_and_cleans_up():
     ("PROTOC_C=no-such-tool", "no-such-tool is missing. On Debian 12, run: sudo deploy/install"),
     ("O=/proc/build", "Cannot write to /proc/build."),
 ])
-def test_a_build_that_cannot_start_says_why(setting, advice, capfd):
-    with pytest.raises(subprocess.CalledProcessError):
-        make(setting)
-    assert advice in capfd.readouterr().err
+def test_a_build_that_cannot_start_says_why(setting, advice):
+    result = subprocess.run(["make", setting], cwd=REPO, capture_output=True, text=True,
+                            env={"PATH": os.environ["PATH"]})
+
+    assert result.returncode == 2 and advice in result.stderr
 
 
 def test_the_include_rule_catches_a_layer_that_reaches_up(tmp_path):
