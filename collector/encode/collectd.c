@@ -89,7 +89,9 @@ static const char *name_unit(struct name *name, const struct labels *labels)
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (labels_get(labels, keys[i]))
 			name_add_field(name, labels_get(labels, keys[i]));
-	name->is_partial |= name->length > 0 || text_equal(id, "/other") || text_equal(id, "/");
+	/* Without their slash, these paths are the ids that are no paths, or nothing. */
+	name->is_partial |= name->length > 0 || text_equal(id, "/other") ||
+			    text_equal(id, "/cgmeter") || text_equal(id, "/");
 	if (name->length > 0)
 		name_note(name, id);
 	else

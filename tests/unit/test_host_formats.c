@@ -54,8 +54,8 @@ static void collectd_gets_whole_microseconds(_unused_ void **state)
 static void collectd_names_differ_when_the_units_do(_unused_ void **state)
 {
 	char long_a[400] = "/", long_b[400] = "/";
-	const char *ids[] = { "other", "/other", "/a/b",   "/a,b",   "/a_b", "/a b",
-			      "/a\nb", "/a\"b",	 "/a\xff", "/a\xfe", long_a, long_b };
+	const char *ids[] = { "other", "/other", "cgmeter", "/cgmeter", "/a/b",	  "/a,b", "/a_b",
+			      "/a b",  "/a\nb",	 "/a\"b",   "/a\xff",	"/a\xfe", long_a, long_b };
 	char *lines[ARRAY_SIZE(ids)];
 
 	memset(long_a + 1, 'x', 398);
