@@ -74,7 +74,7 @@ groups:
           summary: An agent loses data.
           description: >-
             On {{ $labels.node }}, {{ $labels.source }} had about {{ $value | printf "%.0f" }} losses in ten minutes:
-            {{ $labels.reason }}. The agent's log has the fix.
+            {{ $labels.reason }}. Look it up in troubleshooting.md.
 
       # The worst storms set off the brake, and then the alerts above see little of them.
       - alert: CgmeterSourcePaused

@@ -107,9 +107,9 @@ tests:
           - exp_labels: {severity: warning, node: a, source: locks, reason: totals_full}
             exp_annotations:
               summary: An agent loses data.
-              description: "On a, locks had about 7 losses in ten minutes: totals_full. The agent's log has the fix."
+              description: "On a, locks had about 7 losses in ten minutes: totals_full. Look it up in troubleshooting.md."
           - exp_labels: {severity: warning, node: a, source: push, reason: refused}
             exp_annotations:
               summary: An agent loses data.
-              description: "On a, push had about 500 losses in ten minutes: refused. The agent's log has the fix."
+              description: "On a, push had about 500 losses in ten minutes: refused. Look it up in troubleshooting.md."
       - {eval_time: 27m, alertname: CgmeterAgentLosingData}
