@@ -39,7 +39,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A container is held up by kernel locks.
+          summary: A container or the host is held up by kernel locks.
           description: >-
             {{ with $labels.pod }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ or $labels.container $labels.id }}{{ end }}
             on {{ $labels.node }} waits {{ $value | humanizePercentage }} of the time for kernel locks.

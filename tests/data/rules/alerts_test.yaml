@@ -79,7 +79,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: a, id: /db}
             exp_annotations:
-              summary: A container is held up by kernel locks.
+              summary: A container or the host is held up by kernel locks.
               description: /db on a waits 80% of the time for kernel locks. `cgmeter locks` names the callers.
       - eval_time: 15m
         alertname: CgmeterSourcePaused
