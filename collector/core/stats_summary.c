@@ -66,9 +66,13 @@ static void log_memory(const struct batch *batch)
 void stats_summarize(struct stats *stats)
 {
 	const struct metric *pushed = metric_find("cgmeter_agent_push_bytes_total");
-	_cleanup_(batch_unrefp) struct batch *batch =
-		stats->enabled ? tally_snapshot(stats->tally, clock_wall_ms()) : NULL;
+	_cleanup_(batch_unrefp) struct batch *batch = NULL;
 
+	if (!stats->enabled)
+		return;
+	/* The gauges have ended with the last batch. */
+	stats_collect(stats);
+	batch = tally_snapshot(stats->tally, clock_wall_ms());
 	if (!batch)
 		return;
 	log_cpu(batch, (double)(clock_monotonic_ns() - stats->since_ns) / 1e9);

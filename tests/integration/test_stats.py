@@ -120,7 +120,9 @@ def test_the_summary_at_exit_names_what_was_pushed(receiver, start_agent):
     agent.wait(lambda metrics: metrics.total("cgmeter_agent_push_bytes_total") > 0)
     agent.stop()
     assert re.search(r"stats: [\d.]+ ms of CPU in [\d.]+ s", agent.log)
-    assert re.search(r"stats: [\d.]+ MiB resident", agent.log)
+    sizes = re.search(r"stats: (\S+) MiB resident, (\S+) MiB of it in the pool; (\S+)", agent.log)
+    resident, pool, maps = map(float, sizes.groups())
+    assert resident > pool > 0 and maps > 1
     pushed = int(re.search(r"stats: (\d+) bytes pushed", agent.log)[1])
     assert 0 < pushed <= sum(len(request.body) for request in receiver.accepted())
 
