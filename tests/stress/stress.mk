@@ -1,4 +1,4 @@
-# Load, churn and abuse for the real agent; docs/stress.md describes the runs.
+# Load and churn for the real agent; docs/stress.md describes the runs.
 SOAK_MINUTES ?= 30
 stress_pytest = PYTHONPATH=tests/integration $(PYTEST) -s $(if $(K),-k '$(K)')
 STRESS_RUNS := $(addprefix tests/stress/test_,churn.py crowd.py scrapers.py reloads.py)
@@ -12,10 +12,12 @@ stress-load: stress-packages ## churn, a crowd of units, bad scrapers and reload
 	$(submake) all workloads
 	CGMETER=$(O)/cgmeter $(stress_pytest) $(STRESS_RUNS)
 
-stress-threads: stress-packages ## every thread at once, under ThreadSanitizer
+stress-threads: stress-packages ## every thread at once, under TSan and then under ASan and UBSan
 	$(submake) workloads
 	$(submake) O=$(O)/tsan SANITIZE=thread CFLAGS='-O1 -g' all
 	CGMETER=$(O)/tsan/cgmeter $(stress_pytest) tests/stress/test_threads.py
+	$(make_sanitized) all
+	CGMETER=$(SANITIZED)/cgmeter $(stress_pytest) tests/stress/test_threads.py
 
 stress-soak: stress-packages ## every feature at a light load, for SOAK_MINUTES
 	$(submake) all workloads

@@ -1,6 +1,7 @@
-"""Every thread at once, with reloads. Meant for a ThreadSanitizer build."""
+"""Every thread at once, with reloads. Meant for a build with a sanitizer."""
 
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -30,7 +31,7 @@ def changes(config, chance):
 
 
 def test_threads(tmp_path, cgroups, jobs, backend, start_agent):
-    assert b"__tsan_init" in CGMETER.read_bytes(), "run `make stress-threads`"
+    assert re.search(b"__[at]san_init", CGMETER.read_bytes()), "run `make stress-threads`"
     chance, done, laps = random.Random(1), threading.Event(), size(60, 8)
     with Bustle(tmp_path, cgroups, jobs, backend) as bustle, ThreadPoolExecutor(4) as pool:
         config = {**bustle.config, "interval": "100ms"}
@@ -56,6 +57,6 @@ def test_threads(tmp_path, cgroups, jobs, backend, start_agent):
             done.set()
         answers = sum(asker.result() for asker in askers)
         agent.stop()
-    assert "ThreadSanitizer" not in agent.log
-    report("no race", f"{laps + 1} reloads, {answers} answers, "
+    assert "Sanitizer" not in agent.log
+    report("no finding", f"{laps + 1} reloads, {answers} answers, "
            f"{sum(backend.accepted_at.values())} pushes, {len(bustle.api.requests)} API requests")

@@ -76,7 +76,9 @@ class HeapGauge:
     def __init__(self, directory):
         self.pipe = directory / "heap-use"
         self.env = {"LD_PRELOAD": str(BUILD / "tests/faults/heap_use.so"),
-                    "HEAP_USE": str(self.pipe)}
+                    "HEAP_USE": str(self.pipe),
+                    # Freed blocks in a thread's cache would count as allocated.
+                    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
     def allocated(self):
         """Bytes that have not been freed."""
