@@ -316,14 +316,26 @@ void tally_ratio(struct tally *tally, struct unit *unit, const struct metric *me
 		series->total = series->ratio.part / series->ratio.whole;
 }
 
-void tally_retire(struct tally *tally, struct unit *unit, const struct metric *metric,
-		  const char *const *values)
+static void series_retire(struct series *series)
 {
-	struct series *series = series_find(tally, unit, metric, values);
-
 	/* Rivals need the sum that takes their rest. */
 	if (series && series->life == SERIES_LIVE && series->keep == 0)
 		series->life = SERIES_RETIRING;
+}
+
+void tally_retire(struct tally *tally, struct unit *unit, const struct metric *metric,
+		  const char *const *values)
+{
+	series_retire(series_find(tally, unit, metric, values));
+}
+
+void tally_retire_by_labels(struct tally *tally, uint64_t labels_hash, const struct metric *metric,
+			    const char *const *values)
+{
+	struct account *account = idmap_get(&tally->by_labels, labels_hash);
+
+	if (account)
+		series_retire(account_find(account, series_key(metric, values)));
 }
 
 void tally_retire_all(struct tally *tally, const struct metric *metric, const char *value)

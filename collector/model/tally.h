@@ -47,6 +47,9 @@ void tally_ratio(struct tally *tally, struct unit *unit, const struct metric *me
 /* Ends a series after one more batch, unless it is added to before then. */
 void tally_retire(struct tally *tally, struct unit *unit, const struct metric *metric,
 		  const char *const *values);
+/* The same in whichever units have those labels now. */
+void tally_retire_by_labels(struct tally *tally, uint64_t labels_hash, const struct metric *metric,
+			    const char *const *values);
 /* Retires a metric's series in all units; with a value, only those whose first label has it. */
 void tally_retire_all(struct tally *tally, const struct metric *metric, const char *value);
 /* Adds to cgmeter_agent_lost_total. Call it with 0 too, so that each way to lose data is shown. */

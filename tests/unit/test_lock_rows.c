@@ -154,20 +154,47 @@ static void test_sites_are_bounded_and_the_heaviest_get_in(_unused_ void **state
 	assert_float_equal(rows[1].seconds, (3000 - 1024) / 1000.0, 1e-6);
 }
 
-static void test_a_folded_unit_leaves_no_series_behind(_unused_ void **state)
+static struct unit *job_that_waited(void)
 {
 	struct unit *unit =
 		units_add(&world.units, 7, "/job", UNIT_CONTAINER, &(struct identity){});
 	struct lock_names names = { .type = "mutex", .caller = "f", .stack = "f" };
 
+	assert_int_equal(idmap_put(&world.units.by_cgroup, unit->id, unit), 0);
 	sites_add(&world.sites, &world.env, unit, &names, &(struct site_gain){ 5, 1, 0, 5 });
-	tally_fold(world.env.tally, unit, world.units.other);
+	return unit;
+}
+
+static void assert_no_site_outlives(struct unit *unit)
+{
 	tally_release(world.env.tally, unit);
+	idmap_remove(&world.units.by_cgroup, unit->id);
 	units_remove(&world.units, unit);
 	sites_export(&world.sites, &world.env);
 	batch_unref(tally_batch(world.env.tally, 1000));
 	world.closed = tally_snapshot(world.env.tally, 2000);
 	assert_null(world.closed->families[metric_index(&metric_lock_site_wait)].first);
+}
+
+static void test_a_folded_unit_leaves_no_series_behind(_unused_ void **state)
+{
+	struct unit *unit = job_that_waited();
+
+	tally_fold(world.env.tally, unit, world.units.other);
+	assert_no_site_outlives(unit);
+}
+
+static void test_a_restarted_unit_inherits_no_idle_site(_unused_ void **state)
+{
+	_cleanup_(labels_unrefp) struct labels *id = labels_new(&(struct label){ "id", "/job" }, 1);
+	struct unit *first = job_that_waited();
+	struct unit *second =
+		units_add(&world.units, 8, "/job", UNIT_CONTAINER, &(struct identity){});
+
+	assert_int_equal(tally_tag(world.env.tally, first, id), 0);
+	sites_export(&world.sites, &world.env);
+	assert_int_equal(tally_tag(world.env.tally, second, id), 0);
+	assert_no_site_outlives(first);
 }
 
 int main(void)
@@ -178,6 +205,7 @@ int main(void)
 		TEST(test_estimated_counts_are_held_to_the_exact_one),
 		TEST(test_sites_are_bounded_and_the_heaviest_get_in),
 		TEST(test_a_folded_unit_leaves_no_series_behind),
+		TEST(test_a_restarted_unit_inherits_no_idle_site),
 	};
 
 	return cmocka_run_group_tests_name("lock rows", tests, NULL, NULL);

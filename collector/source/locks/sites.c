@@ -79,9 +79,9 @@ struct peak {
 
 struct site {
 	uint64_t key;
-	uint64_t
-		unit_id; /* not a pointer: a unit is freed without notice some time after its end */
-	double score;	 /* its waits, fading */
+	/* Not pointers: a unit is freed without notice some time after its end. */
+	uint64_t unit_id, unit_labels_hash;
+	double score; /* its waits, fading */
 	uint64_t active_at_ns;
 	struct peak peaks[PEAKS_MAX + 1]; /* each later and lower than the one before */
 	size_t peak_count;
@@ -100,14 +100,19 @@ static struct unit *unit_of(const struct site *site, const struct source_env *en
 #define WAIT_VALUES(site) \
 	VALUES((site)->id, (site)->type, (site)->caller, (site)->lock, (site)->stack)
 
-/* A unit that is gone has taken its series with it, unless it was folded into `other`. */
+/* The series of a unit that is gone live on in `other` if it was folded, or in its successor. */
+static void retire(const struct site *site, const struct source_env *env,
+		   const struct metric *metric, const char *const *values)
+{
+	tally_retire(env->tally, units_find(env->units, site->unit_id), metric, values);
+	tally_retire_by_labels(env->tally, site->unit_labels_hash, metric, values);
+}
+
 static void site_end(struct site *site, const struct source_env *env)
 {
-	struct unit *unit = units_find(env->units, site->unit_id);
-
-	tally_retire(env->tally, unit, &metric_lock_site_wait, WAIT_VALUES(site));
-	tally_retire(env->tally, unit, &metric_lock_site_certain, VALUES(site->id));
-	tally_retire(env->tally, unit, &metric_lock_site_estimated, VALUES(site->id));
+	retire(site, env, &metric_lock_site_wait, WAIT_VALUES(site));
+	retire(site, env, &metric_lock_site_certain, VALUES(site->id));
+	retire(site, env, &metric_lock_site_estimated, VALUES(site->id));
 	free(site);
 }
 
@@ -238,10 +243,8 @@ static bool end_if_idle(void *value, void *context)
 	return true;
 }
 
-static void export_peaks(const struct site *site, const struct source_env *env)
+static void export_peaks(const struct site *site, const struct source_env *env, struct unit *unit)
 {
-	struct unit *unit = unit_of(site, env);
-
 	for (size_t i = 0; i < site->peak_count; i++) {
 		const char rank[] = { (char)('1' + i), '\0' };
 
@@ -261,7 +264,12 @@ void sites_export(struct sites *sites, const struct source_env *env)
 
 	idmap_prune(&sites->by_key, end_if_idle, &sweep);
 	idmap_for_each(site, &sites->by_key) {
-		export_peaks(site, env);
+		struct unit *unit = unit_of(site, env);
+		const struct labels *labels = tally_unit_labels(unit);
+
+		if (labels)
+			site->unit_labels_hash = labels->hash;
+		export_peaks(site, env, unit);
 		site->score *= fade;
 	}
 	sites->weakest_score = 0;
