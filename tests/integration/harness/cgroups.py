@@ -134,6 +134,8 @@ class CgroupTree:
             Cgroup(self, self.path, ["cpu"]).weigh(10_000)
 
     def __enter__(self):
+        # SIGTERM would otherwise skip __exit__.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         return self
 
     def __exit__(self, *_):
