@@ -1,11 +1,13 @@
 """The agent and its peers, each as a context in which it measures a set of units."""
 
+import collections
 import contextlib
 import ctypes
 import json
 import os
 import re
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -20,6 +22,7 @@ EVENTS = ["msr/tsc/", "cpu-clock", "page-faults", "context-switches"]
 if not Path("/sys/bus/event_source/devices/msr").exists():
     EVENTS[0] = "cpu-migrations"
 BPF_ENABLE_STATS = 32
+losses = collections.Counter()  # what the agents counted as lost
 
 
 class Running:
@@ -74,39 +77,58 @@ def bpf_timing():
 
 @contextlib.contextmanager
 def perf(*command):
-    with tempfile.NamedTemporaryFile("r") as log, \
-            subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as process:
-        def intervals():
-            assert process.poll() is None, Path(log.name).read_text()
-            return len(set(re.findall(r"^ *(\d+)\.\d+,", Path(log.name).read_text(), re.MULTILINE)))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
-            yield Running(process.pid, intervals)
-            intervals()
+            yield process
+            assert process.poll() is None, process.stderr.read()
         finally:
             process.send_signal(signal.SIGINT)
+            process.communicate()
 
 
 @contextlib.contextmanager
 def perf_stat(program, units, *flags):
     cgroups = ",".join(f"^{re.escape(unit.path[1:])}$" if "." in unit.path else unit.path[1:]
                        for unit in units)
-    with perf(program, "stat", "-x,", "-I", "1000", "-a", "-e", "{" + ",".join(EVENTS) + "}",
-              *flags, "--for-each-cgroup", cgroups) as running:
-        wait_for(running.collections, "perf's first interval")
-        yield running
+    with tempfile.NamedTemporaryFile("r") as output, \
+            perf(program, "stat", "-x,", "-I", "1000", "-a", "-e", "{" + ",".join(EVENTS) + "}",
+                 "-o", output.name, *flags, "--for-each-cgroup", cgroups) as process:
+        def counts():
+            """{second: how many counts it has}"""
+            text = Path(output.name).read_text()
+            return collections.Counter(re.findall(r"^ *(\d+)\.\d+,\d", text, re.MULTILINE))
+
+        wait_for(lambda: counts() or process.poll() is not None, "perf's first interval")
+        assert counts(), process.stderr.read()
+        yield Running(process.pid, lambda: len(counts()))
+        assert statistics.median(counts().values()) == len(units) * len(EVENTS), counts()
 
 
 @contextlib.contextmanager
 def perf_lock(program):
-    with perf(program, "lock", "contention", "-a", "-b") as running:
-        wait_for(lambda: running.collections() == 0 and
-                 sum("link_id" in each for each in running.descriptors()) >= 2, "perf's programs")
+    with perf(program, "lock", "contention", "-a", "-b") as process:
+        running = Running(process.pid, None)
+        wait_for(lambda: sum("link_id" in each for each in running.descriptors()) >= 2,
+                 "perf's programs")
         yield running
 
 
+def check_the_work(running, sources, units):
+    """An agent that left something out would look cheap."""
+    metrics = running.metrics()
+    states = {sample.labels["source"]: sample.labels["state"]
+              for sample in metrics.select("cgmeter_agent_source_state")}
+    assert all(states[name] == "active" for name in sources), running.log
+    counts = collections.Counter(sample.labels["id"]
+                                 for sample in metrics.select("container_perf_events_total"))
+    assert all(counts[unit.path] == len(EVENTS) for unit in units), counts
+    return {f"{sample.labels['source']}/{sample.labels['reason']}": sample.value
+            for sample in metrics.select("cgmeter_agent_lost_total") if sample.value}
+
+
 @contextlib.contextmanager
-def agent(tree, everything, env=None):
-    """With counters only, or with every default source and a push through the spool.
+def agent(tree, units, everything, env=None):
+    """With counters only, written to a file as perf's are, or with every default source and a push.
 
     The brakes are off: a source that pauses under the load would cost nothing.
     """
@@ -115,7 +137,7 @@ def agent(tree, everything, env=None):
         if everything:
             config.update(push=[receiver.url], locks={"cpu_budget": 0}, sched={"cpu_budget": 0})
         else:
-            config.update(usage=False, locks=False, sched=False)
+            config.update(usage=False, locks=False, sched=False, textfile=f"{directory}/out.prom")
         running = Agent(directory, config, env=env).start()
         # A scrape would add to the cost, so the collections are counted by the clock.
         before = running.metrics().value("cgmeter_agent_collections_total")
@@ -123,10 +145,8 @@ def agent(tree, everything, env=None):
         phase = time.monotonic()
         try:
             yield Running(running.process.pid, lambda: int(time.monotonic() - phase))
-            states = {sample.labels["source"]: sample.labels["state"] for sample in
-                      running.metrics().select("cgmeter_agent_source_state")}
-            wanted = ["counters", "usage", "locks", "sched", "push"] if everything else ["counters"]
-            assert all(states[name] == "active" for name in wanted), running.log
+            others = ["usage", "locks", "sched", "push"] if everything else ["textfile"]
+            losses.update(check_the_work(running, ["counters", *others], units))
             assert receiver.accepted() or not everything
         finally:
             running.stop()

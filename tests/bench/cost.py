@@ -22,6 +22,7 @@ CPU = max(os.sched_getaffinity(0))
 INTERVALS = 4
 # A unit's few top culprits and callers take this long to show up.
 WARM_UP_INTERVALS = 2
+SETTLING_SECONDS = 60
 results = collections.defaultdict(list)
 
 
@@ -60,12 +61,14 @@ def contention_ns(running, unit, begin, end):
 
 
 def measure_counting(tree, units, options):
-    for name, contender in {
+    turns = collections.deque({
         "perf": lambda: contenders.perf_stat("perf", units),
         "bperf": lambda: contenders.perf_stat(options.perf, units, "--bpf-counters"),
-        "counters": lambda: contenders.agent(tree, everything=False),
-        "everything": lambda: contenders.agent(tree, everything=True),
-    }.items():
+        "counters": lambda: contenders.agent(tree, units, everything=False),
+        "everything": lambda: contenders.agent(tree, units, everything=True),
+    }.items())
+    turns.rotate(len(results["switch perf"]))
+    for name, contender in turns:
         bare = switch_ns(units)
         with contender() as running:
             results[f"collection {name}"].append(collection_ms(running))
@@ -80,31 +83,30 @@ def measure_locks(tree, units, options):
     with contenders.perf_lock(options.perf) as running:
         results["lock perf"].append(
             contention_ns(running, units[0], "contention_begin", "contention_end"))
-    with contenders.agent(tree, everything=True) as running:
+    with contenders.agent(tree, units, everything=True) as running:
         results["lock everything"].append(
             contention_ns(running, units[0], "lock_begin", "lock_end"))
 
 
 def measure_scale(tree, units, _):
-    with units_that_wake(tree, range(len(units), 10 * len(units))), \
-            contenders.agent(tree, everything=True) as running:
+    with units_that_wake(tree, range(len(units), 10 * len(units))) as more, \
+            contenders.agent(tree, units + more, everything=True) as running:
         results["collection tenfold"].append(collection_ms(running))
         results["resident tenfold"].append(running.resident_mib())
         results["descriptors tenfold"].append(len(running.descriptors()))
 
 
-def measure_allocations(tree, *_):
+def measure_allocations(tree, units, _):
+    """The mean of many collections, since a median would hide a few that allocate."""
     with tempfile.TemporaryDirectory() as directory:
         allocations = Allocations(directory)
-        with contenders.agent(tree, everything=True, env=allocations.env) as running:
-            time.sleep(20)
-            for _ in range(11):
-                running.between_collections()
-                before = allocations.read()
-                time.sleep(1)
-                made = allocations.read(before)
-                results["allocations"].append(made.collecting + made.own)
-                results["library allocations"].append(made.libraries)
+        with contenders.agent(tree, units, everything=True, env=allocations.env) as running:
+            time.sleep(SETTLING_SECONDS)
+            first, before = running.between_collections(), allocations.read()
+            time.sleep(30)
+            count, made = running.between_collections() - first, allocations.read(before)
+            results["allocations"].append((made.collecting + made.own) / count)
+            results["library allocations"].append(made.libraries / count)
 
 
 def median(name):
@@ -149,8 +151,9 @@ def report():
     compare("MiB of BPF maps", 1, "maps everything", goal=16)
     compare("descriptors at 100 units", 0, "descriptors everything", "descriptors perf", events)
     compare("descriptors at 1,000 units", 0, "descriptors tenfold")
-    compare("allocations a collection", 0, "allocations", goal=0)
+    compare("allocations a collection", 1, "allocations", goal=0)
     compare("those of libcurl and libmicrohttpd", 0, "library allocations")
+    print(f"counted as lost, in all: {dict(contenders.losses) or 'nothing'}")
 
 
 def main():

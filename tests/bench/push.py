@@ -68,8 +68,10 @@ def record(directory, options):
             "paths": node.config["paths"], "kubernetes": api.config, "cgroups": only(tree.path),
             "push": [writes.url, otlp.otlp_url]}).start()
         stack.callback(agent.stop)
-        time.sleep((options.rounds + 6) * RECORDED_INTERVAL)
-        metrics = agent.metrics()
+        time.sleep((options.rounds + 4) * RECORDED_INTERVAL)
+        metrics = agent.fresh()
+        # Its pushes wait for their turn within the interval.
+        time.sleep(0.9 * RECORDED_INTERVAL)
         done = metrics.value("cgmeter_agent_collections_total")
         for name, receiver, cpu in zip(("Remote-Write", "OTLP"), (writes, otlp),
                                        cpu_seconds(agent.process.pid, "cgmeter-push")):
