@@ -30,16 +30,20 @@ write_seeds() {
 status=0
 for target; do
 	corpus=$build/corpus/$target log=$build/$target.log
-	options=(-max_total_time="$length")
 	if [[ $length == fixed ]]; then
 		corpus=$build/fixed/$target
-		options=(-seed=1 -runs="${fixed_runs[$target]:-30000}" -use_cmp=0)
 		rm -rf "$corpus"
 	fi
 	mkdir -p "$corpus"
 	write_seeds "$target" "$corpus"
+	options=(-max_total_time="$length" "$corpus")
+	if [[ $length == fixed ]]; then
+		# By name: the order of a directory's entries differs between machines.
+		seeds=$(printf '%s\n' "$corpus"/* | LC_ALL=C sort | paste -sd,)
+		options=(-seed=1 -runs="${fixed_runs[$target]:-30000}" -use_cmp=0 -seed_inputs="$seeds")
+	fi
 	if "$build/fuzz_$target" "${options[@]}" -max_len=8192 -reload=0 -timeout=60 \
-		-artifact_prefix="$build/$target-" "$corpus" 2>"$log"; then
+		-artifact_prefix="$build/$target-" 2>"$log"; then
 		printf '%-13s %s\n' "$target" "$(grep -a DONE "$log")"
 	else
 		grep -av '^#[0-9]' "$log" | tail -n 60 >&2
