@@ -5,6 +5,7 @@ import re
 import pytest
 from harness import wait_for
 from rig import KIB, LOCK_SITES_BYTES, MIB, report, size
+from rig.bustle import Bustle
 from rig.footprint import footprint, growth
 from rig.jobs import PAGES
 
@@ -35,10 +36,10 @@ def live_a_moment(agent, jobs, numbers):
 
 
 # The table of lock sites fills with whatever the machine waits for. Without it, a leak of one
-# smallest block for each unit shows.
+# smallest block for each unit shows at the full size, and one of 64 bytes at the small.
 @pytest.mark.parametrize("engine, locks, count", size(
     [("shared", True, 100_000), ("shared", False, 20_000), ("cgroup", False, 20_000)],
-    [("shared", True, 6000), ("cgroup", False, 4000)]))
+    [("shared", True, 4000), ("shared", False, 8000), ("cgroup", False, 4000)]))
 def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
                          "locks": locks,
@@ -70,3 +71,23 @@ def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
         assert growth([getattr(each, name) for each in readings], quarter) <= allowed, name
     assert [number for number in range(count) if backend.page_faults.get(number, 0) < PAGES] == []
     assert metrics.total(LOST, source="discovery") == metrics.total(LOST, source="push") == 0
+
+
+def test_pod_churn(tmp_path, cgroups, jobs, backend, gauge, start_agent):
+    with Bustle(tmp_path, cgroups, jobs, backend) as bustle:
+        agent = start_agent({**bustle.config, "interval": "100ms", "stats": True, "locks": False,
+                             "profile": False}, env=gauge.env)
+        allocated, readings, rounds, count = [], [], size(40, 12), 100
+        for number in range(rounds):
+            for _ in range(count):
+                pod = bustle.replace_pod(keep=count)
+            agent.wait(lambda metrics: f'pod="{pod.name}"' in metrics.text, "the last pod")
+            if number % 4 == 0:
+                bustle.api.end_watch(410)
+            pool = agent.fresh().value("cgmeter_agent_pool_bytes")
+            allocated.append(gauge.allocated() - pool)
+            readings.append(footprint(agent))
+    report(f"KiB allocated after each {count} pods", [round(each / KIB) for each in allocated])
+    assert growth(allocated[2:], rounds // 4) < 256 * KIB
+    for name in "descriptors", "watches":
+        assert growth([getattr(each, name) for each in readings[2:]], rounds // 4) <= 0, name

@@ -31,6 +31,12 @@ def choices(jobs, backend):
     }
 
 
+def settled(agent):
+    """A scrape without the series that the last reload ended."""
+    agent.fresh()
+    return agent.fresh()
+
+
 def test_reloads(jobs, cgroups, backend, gauge, start_agent):
     units, chance = range(50), random.Random(1)
     jobs.make(units)
@@ -48,9 +54,10 @@ def test_reloads(jobs, cgroups, backend, gauge, start_agent):
         for _ in range(size(20, 8)):
             changes = {key: chance.choice(values) for key, values in choices(jobs, backend).items()}
             mistakes += changes["interval"] == "a mistake"
-            watchdog.check(agent.reload({**home, **changes}))
-            watchdog.check(agent.metrics())
+            agent.reload({**home, **changes})
+            watchdog.check(settled(agent))
         agent.reload(bare)
+        watchdog.forget()
         # Destinations and the profiler wind down by themselves.
         wait_for(lambda: footprint(agent).threads <= first.threads, "the threads to end")
         wait_for(lambda: footprint(agent).descriptors <= first.descriptors,
@@ -61,7 +68,9 @@ def test_reloads(jobs, cgroups, backend, gauge, start_agent):
     metrics = agent.reload(home)
     report(f"after {metrics.value(RELOADS):.0f} reloads", readings[-1])
     report("KiB allocated after each lap", [round(each / KIB) for each in allocated])
+    report("counters compared across a reload", watchdog.counters_checked)
     assert metrics.value(RELOADS, result="failure") == mistakes
+    assert watchdog.counters_checked > 1000
     assert {(each.maps, each.watches) for each in readings} == {(first.maps, first.watches)}
     assert growth(allocated, laps // 2) < 512 * KIB
     assert growth([each.heap for each in readings], laps // 2) < 8 * MIB

@@ -30,12 +30,13 @@ def live_a_minute(agent, bustle, backend, watchdog):
 
 
 def at_rest(agent, gauge, config):
-    """Without the profiler, which holds files and answers for whatever runs on the machine."""
-    agent.reload({**config, "profile": False})
-    readings = [(agent.fresh(), gauge.allocated(), footprint(agent)) for _ in range(3)]
-    allocated = min(each[1] for each in readings)
-    descriptors = min(each[2].descriptors for each in readings)
-    report("at rest", f"{allocated / KIB:.0f} KiB allocated, {descriptors} descriptors")
+    """Without the profiler and the locks, which keep what they learn of the whole machine."""
+    agent.reload({**config, "profile": False, "locks": False, "stats": True})
+    readings = [(agent.fresh().value("cgmeter_agent_pool_bytes"), gauge.allocated(),
+                 footprint(agent)) for _ in range(5)]
+    allocated = min(total - pool for pool, total, _ in readings)
+    descriptors = min(each.descriptors for *_, each in readings)
+    report("at rest", f"{allocated / KIB:.0f} KiB beside the pool, {descriptors} descriptors")
     agent.reload(config)
     return allocated, descriptors
 
@@ -50,8 +51,9 @@ def test_soak(tmp_path, cgroups, jobs, backend, gauge, start_agent):
             readings.append(footprint(agent))
             allocated.append(gauge.allocated())
             report(f"minute {minute}", f"{allocated[-1] / KIB:.0f} KiB allocated, {readings[-1]}")
-            if minute in (2, MINUTES):
+            if minute % 5 == 0 or minute == MINUTES:
                 rests.append(at_rest(agent, gauge, config))
+                watchdog.forget()
             agent.reload({**config, "metrics": {"drop": ["*_bucket"] * (minute % 2)}})
         metrics = agent.fresh()
         collections = set(range(1, int(metrics.value(COLLECTIONS)) + 1))
@@ -65,7 +67,7 @@ def test_soak(tmp_path, cgroups, jobs, backend, gauge, start_agent):
     assert [number for number in numbers if backend.page_faults.get(number, 0) < PAGES] == []
     assert backend.accepted_at.keys() == PATHS and watchdog.sums_checked > 0
     assert not {source for source, _ in lost} & {"push", "core", "scrape"}
-    assert rests[-1][0] - rests[0][0] < LOCK_SITES_BYTES and rests[-1][1] - rests[0][1] <= 3
+    assert rests[-1][0] - rests[0][0] < 256 * KIB and rests[-1][1] - rests[0][1] <= 3
     # With the profiler: within its bounds for cached answers and open files.
     third = max(MINUTES // 3, 1)
     assert growth(allocated, third) < 6 * MIB + LOCK_SITES_BYTES

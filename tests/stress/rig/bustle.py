@@ -37,12 +37,12 @@ class Bustle:
             self.jobs.forget(self.recent.popleft())
         return numbers
 
-    def replace_pod(self):
+    def replace_pod(self, keep=3):
         pod = self.node.pod("shop", f"web-{next(self.numbers)}", {"app": "web"})
         self.api.pods.append(pod.report_started())
         self.api.send("ADDED", pod)
         self.pods.append((pod, pod.cgroup(), pod.link()))
-        if len(self.pods) > 3:
+        if len(self.pods) > keep:
             old, cgroup, link = self.pods.popleft()
             cgroup.remove()
             for directory in cgroup.dirs:

@@ -20,18 +20,24 @@ def _counters(metrics):
 
 
 class Watchdog:
-    """Counters never fall; with `sums`, the increases of blame add up to those of the waits."""
+    """Counters never fall; with `sums`, the increases of blame add up to those of the waits.
+
+    A series that ends and returns starts from zero. Check in between, or call forget().
+    """
 
     def __init__(self, sums):
-        self.sums, self.last, self.collection = sums, {}, -1
+        self.sums = sums
         self.counters_checked = self.sums_checked = 0
+        self.forget()
+
+    def forget(self):
+        self.last, self.collection = {}, -1
 
     def check(self, metrics):
         now, collection = _counters(metrics), metrics.value(COLLECTIONS)
         follows = collection == self.collection + 1
         for key in now.keys() & self.last.keys():
-            # So does a series of a source that was switched off and on.
-            if follows or (self.sums and key[0] not in RANKED):
+            if follows or key[0] not in RANKED:
                 assert now[key] >= self.last[key], f"{key} fell from {self.last[key]}"
                 self.counters_checked += 1
         if follows and self.sums:
