@@ -62,7 +62,7 @@ def test_the_longest_wait_is_that_of_the_window(start_agent, cgroups):
         truth = result_of(small_writer(unit, path))
     row = report["rows"][0]
     assert row["caller"] in WRITE_FUNCTIONS
-    assert 0 < row["max_wait_seconds"] <= truth["longest_call_seconds"] + 1e-4
+    assert row["avg_wait_seconds"] < row["max_wait_seconds"] <= truth["longest_call_seconds"] + 1e-4
 
 
 def test_it_measures_by_itself_without_an_agent(cgroups):

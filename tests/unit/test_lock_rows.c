@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "cli/lock_rows.h"
@@ -117,6 +118,18 @@ static void test_the_longest_wait_is_the_windows_own(_unused_ void **state)
 	assert_float_equal(world.rows.items[0].contended, 32, 1e-6);
 }
 
+static void test_the_longest_wait_is_no_difference_of_two(_unused_ void **state)
+{
+	wait_once(50);
+	look();
+	wait_once(40);
+	look();
+	wait_once(70);
+	look();
+	wait_once(10);
+	assert_float_equal(finish()->max_seconds, 0.070, 1e-6);
+}
+
 static void test_estimated_counts_are_held_to_the_exact_one(_unused_ void **state)
 {
 	const struct lock_row *rows;
@@ -197,15 +210,25 @@ static void test_a_restarted_unit_inherits_no_idle_site(_unused_ void **state)
 	assert_no_site_outlives(first);
 }
 
+/* A window takes a counter's increase, and promtool never sees these metrics. */
+static void test_only_totals_are_counters(_unused_ void **state)
+{
+	metrics_for_each(metric)
+		if ((metric->type == METRIC_COUNTER) != (strstr(metric->name, "_total") != NULL))
+			fail_msg("%s has the wrong type", metric->name);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 	const struct CMUnitTest tests[] = {
 		TEST(test_the_longest_wait_is_the_windows_own),
+		TEST(test_the_longest_wait_is_no_difference_of_two),
 		TEST(test_estimated_counts_are_held_to_the_exact_one),
 		TEST(test_sites_are_bounded_and_the_heaviest_get_in),
 		TEST(test_a_folded_unit_leaves_no_series_behind),
 		TEST(test_a_restarted_unit_inherits_no_idle_site),
+		TEST(test_only_totals_are_counters),
 	};
 
 	return cmocka_run_group_tests_name("lock rows", tests, NULL, NULL);

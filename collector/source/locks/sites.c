@@ -46,6 +46,7 @@ DEFINE_METRIC(metric_lock_peak) = {
 	.help = "The longest wait at a site, or without one of a type, since some drain.",
 	.unit = "s",
 	.divisor = 1e9,
+	.type = METRIC_GAUGE,
 	.labels = { "site", "type", "rank" },
 	.detail = true,
 };
@@ -54,6 +55,7 @@ DEFINE_METRIC(metric_lock_peak_drain) = {
 	.name = "cgmeter_lock_peak_drain",
 	.help = "The number of the drain that found a peak.",
 	.unit = "1",
+	.type = METRIC_GAUGE,
 	.labels = { "site", "type", "rank" },
 	.detail = true,
 };
@@ -69,6 +71,7 @@ DEFINE_METRIC(metric_lock_last_drain) = {
 	.name = "cgmeter_agent_lock_last_drain",
 	.help = "The number of the last reading of the lock maps.",
 	.unit = "1",
+	.type = METRIC_GAUGE,
 	.detail = true,
 };
 
