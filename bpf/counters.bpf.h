@@ -32,6 +32,7 @@ struct counters_cpu {
 
 const volatile __u32 counters_cpu_count = 1;
 const volatile bool counters_per_cpu;
+const volatile bool counters_use_clocks; /* see enum counters_layer */
 volatile __u32 counters_mode_word;
 /* For each bank, the slots that have the times of the slot before, and so read only their count. */
 volatile __u64 counters_followers[2];
@@ -95,14 +96,51 @@ static __always_inline struct counters_chunk *counters_entry(void *table,
 	return entry;
 }
 
+static __always_inline long counters_read_count(__u32 index, enum counters_layer layer, __u64 *ret)
+{
+	*ret = bpf_perf_event_read(&counters_events,
+				   index + layer * counters_layer_size(counters_cpu_count));
+	return *ret >= (__u64)-COUNTERS_ERRNO_MAX ? (long)*ret : 0;
+}
+
+/* The running time was read at most *blur_ns before the enabled time. */
+static __always_inline long counters_read_clocks(__u32 index, struct bpf_perf_event_value *now,
+						 __u64 *blur_ns)
+{
+	__u64 before;
+	long err = counters_read_count(index, COUNTERS_ENABLED_CLOCK, &before);
+
+	/* A group without clocks is not on the PMU, and so always runs. */
+	if (err == -COUNTERS_ENOENT) {
+		now->enabled = now->running = bpf_ktime_get_ns();
+		return 0;
+	}
+	err = err ?: counters_read_count(index, COUNTERS_RUNNING_CLOCK, &now->running);
+	err = err ?: counters_read_count(index, COUNTERS_ENABLED_CLOCK, &now->enabled);
+	*blur_ns = now->enabled - before;
+	return err;
+}
+
 /* Reading the times means reading a clock, which costs as much as the count. */
 static __always_inline long counters_read(__u32 index, bool with_times,
-					  struct bpf_perf_event_value *now)
+					  struct bpf_perf_event_value *now, __u64 *blur_ns)
 {
-	if (with_times)
+	long err;
+
+	if (with_times && !counters_use_clocks)
 		return bpf_perf_event_read_value(&counters_events, index, now, sizeof(*now));
-	now->counter = bpf_perf_event_read(&counters_events, index);
-	return now->counter >= (__u64)-COUNTERS_ERRNO_MAX ? (long)now->counter : 0;
+	err = counters_read_count(index, COUNTERS_EVENT, &now->counter);
+	return err || !with_times ? err : counters_read_clocks(index, now, blur_ns);
+}
+
+static __always_inline void counters_add_times(struct bpf_perf_event_value *gain, __u64 enabled,
+					       __u64 running, __u64 blur_ns)
+{
+	/* A group that ran all along must not seem to have missed the time between two reads. */
+	if (counters_use_clocks && running && running + blur_ns >= enabled)
+		running = enabled;
+	__sync_fetch_and_add(&gain->enabled, enabled);
+	__sync_fetch_and_add(&gain->running, running);
 }
 
 /* Reads a chunk's events and credits their gains. Not static, so that it is verified only once. */
@@ -130,6 +168,7 @@ __noinline int counters_settle_chunk(__u32 chunk)
 		__u32 slot = chunk * COUNTERS_CHUNK_SLOTS + i;
 		struct bpf_perf_event_value *last = &state->last[chunk].gains[i];
 		bool leads = !(followers >> slot & 1);
+		__u64 blur_ns = 0;
 
 		if (slot >= state->mode.slot_count)
 			break;
@@ -137,7 +176,7 @@ __noinline int counters_settle_chunk(__u32 chunk)
 		if (leads || !err)
 			err = counters_read(
 				counters_event_index(bank, slot, cpu, counters_cpu_count), leads,
-				&now);
+				&now, &blur_ns);
 		if (err) {
 			/* The next reading would span two cgroups. An empty slot is no failure. */
 			state->known[chunk] &= ~(1 << i);
@@ -149,10 +188,9 @@ __noinline int counters_settle_chunk(__u32 chunk)
 			struct bpf_perf_event_value *gain = &entry->gains[i];
 
 			__sync_fetch_and_add(&gain->counter, now.counter - last->counter);
-			if (leads) {
-				__sync_fetch_and_add(&gain->enabled, now.enabled - last->enabled);
-				__sync_fetch_and_add(&gain->running, now.running - last->running);
-			}
+			if (leads)
+				counters_add_times(gain, now.enabled - last->enabled,
+						   now.running - last->running, blur_ns);
 		}
 		*last = now;
 		state->known[chunk] |= 1 << i;

@@ -41,6 +41,23 @@ struct counters_mishaps {
 	__u64 counts[COUNTERS_MISHAPS];
 };
 
+/*
+ * Some releases of Linux 6.12 give BPF an event's count but not its times. There a group on the PMU
+ * has two cpu-clock events: a member, which ticks while the group runs, and one that always does.
+ */
+enum counters_layer {
+	COUNTERS_EVENT,
+	COUNTERS_RUNNING_CLOCK,
+	COUNTERS_ENABLED_CLOCK,
+	COUNTERS_LAYERS,
+};
+
+static inline __u32 counters_layer_size(__u32 cpu_count)
+{
+	return 2 * COUNTERS_SLOTS * cpu_count;
+}
+
+/* In the first layer. */
 static inline __u32 counters_event_index(__u32 bank, __u32 slot, __u32 cpu, __u32 cpu_count)
 {
 	return (bank * COUNTERS_SLOTS + slot) * cpu_count + cpu;

@@ -41,6 +41,7 @@ static void prepare_counters(struct switch_bpf *skeleton, const struct counters_
 	long spread =
 		config->per_cpu ? COUNTERS_ENTRIES_PER_CPU * sysconf(_SC_NPROCESSORS_ONLN) : 0;
 	uint32_t entries = config->map_entries ?: MAX(COUNTERS_ENTRIES, spread);
+	uint32_t layers = skeleton->rodata->counters_use_clocks ? COUNTERS_LAYERS : 1;
 	int cpu_count = libbpf_num_possible_cpus();
 
 	skeleton->rodata->with_counters = wanted;
@@ -53,12 +54,14 @@ static void prepare_counters(struct switch_bpf *skeleton, const struct counters_
 		return;
 	skeleton->rodata->counters_cpu_count = cpu_count;
 	skeleton->rodata->counters_per_cpu = config->per_cpu;
-	bpf_map__set_max_entries(skeleton->maps.counters_events, 2 * COUNTERS_SLOTS * cpu_count);
+	bpf_map__set_max_entries(skeleton->maps.counters_events,
+				 layers * counters_layer_size(cpu_count));
 	bpf_map__set_max_entries(skeleton->maps.counters_even, entries);
 	bpf_map__set_max_entries(skeleton->maps.counters_odd, entries);
 }
 
-static int load(struct switch_hook *hook, const struct config *config, unsigned int parts)
+static int try_load(struct switch_hook *hook, const struct config *config, unsigned int parts,
+		    bool use_clocks)
 {
 	_cleanup_(switch_bpf__destroyp) struct switch_bpf *skeleton = switch_bpf__open();
 	int err;
@@ -66,6 +69,7 @@ static int load(struct switch_hook *hook, const struct config *config, unsigned 
 	if (!skeleton)
 		return -errno;
 	skeleton->rodata->agent_tgid = bpf_own_tgid();
+	skeleton->rodata->counters_use_clocks = use_clocks;
 	prepare_counters(skeleton, &config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(skeleton, config, parts & SWITCH_SCHED);
 	err = switch_bpf__load(skeleton);
@@ -75,6 +79,15 @@ static int load(struct switch_hook *hook, const struct config *config, unsigned 
 	hook->skeleton = TAKE_PTR(skeleton);
 	hook->loaded = parts;
 	return 0;
+}
+
+/* By trying: libbpf's probe for a helper misreads the answer of the kernels that lack this one. */
+static int load(struct switch_hook *hook, const struct config *config, unsigned int parts)
+{
+	int err = try_load(hook, config, parts, false);
+
+	return err == -EINVAL && parts & SWITCH_COUNTERS ? try_load(hook, config, parts, true)
+							 : err;
 }
 
 int switch_hook_get(const struct source_env *env, enum switch_part part, struct switch_hook **ret,

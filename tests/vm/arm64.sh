@@ -1,9 +1,10 @@
 #!/bin/bash
 # Usage: arm64.sh [OPTION]... -- COMMAND
-# Boots Debian's 6.1 kernel on an arm64 machine with an emulated PMU and cgroup v2, and runs COMMAND as
+# Boots a Debian kernel on an arm64 machine with an emulated PMU and cgroup v2, and runs COMMAND as
 # root with busybox sh. Stdout is the command's alone. Exits with its status: 124 on a timeout, 125 if
 # the guest failed or its kernel logged a warning, oops, lockup, stall or hung task.
 # The PMU counts instructions and cycles, one cycle to an instruction. The guest's clock skips idle time.
+#   --kernel 6.1|6.12  default 6.1
 #   --file PATH        copy a file or directory into the working directory, and the libraries
 #                      that it needs from the sysroot (repeatable)
 #   --cpus N           default 1; with more, a CPU also counts instructions that the others run
@@ -14,12 +15,17 @@ set -euo pipefail
 . "$(dirname "$0")/lib/boot.sh"
 
 LIBDIR=lib/aarch64-linux-gnu
-files=() sysroot=''
+files=() sysroot='' series=6.1
 
 runner_option() {
-    [ "$1" = --file ] || die "unknown option $1; see --help"
-    [ -e "$2" ] || die "--file: $2 does not exist"
-    files+=("$2")
+    case $1 in
+    --kernel) series=$2 ;;
+    --file)
+        [ -e "$2" ] || die "--file: $2 does not exist"
+        files+=("$2")
+        ;;
+    *) die "unknown option $1; see --help" ;;
+    esac
 }
 
 # add_libraries FILE: every shared library that FILE needs, directly or not. Other kinds of file need none.
@@ -51,9 +57,10 @@ add_files() {
 }
 
 parse_options "$@"
+[[ $series =~ ^6\.(1|12)$ ]] || die "--kernel is 6.1 or 6.12, not '$series'"
 need qemu-system-aarch64 cpio modprobe readelf xz
-kernel='kernel-arm64-6.1'
-cached "$kernel" fill_kernel arm64 6.1
+kernel=kernel-arm64-$series
+cached "$kernel" fill_kernel arm64 "$series"
 cached busybox-arm64 fill_packages arm64 busybox-static
 
 initramfs_start "$VM_CACHE/busybox-arm64/bin/busybox"

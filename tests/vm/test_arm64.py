@@ -1,4 +1,4 @@
-"""Hardware counters on an emulated PMU. Two guests run the scripts in arm64/; this judges them."""
+"""Hardware counters on an emulated PMU. Guests run the scripts in arm64/; this judges them."""
 
 import json
 import os
@@ -19,9 +19,12 @@ LOOP = 50_000_000
 LONG_LOOP = 300_000_000
 PAGES = 5000
 ENGINES = ["shared", "cgroup"]
+# The shared engine on Debian's 6.12, where BPF cannot read an event's times.
+CLOCKS = "shared_6.12"
 PAIR = ["cycles:u", "instructions:u"]
 
 each_engine = pytest.mark.parametrize("engine", ENGINES)
+each_method = pytest.mark.parametrize("engine", [*ENGINES, CLOCKS])
 
 
 def instructions(count):
@@ -45,6 +48,18 @@ def boot(directory, script, configs, variables, *options):
     return dict(zip(parts[::2], parts[1::2]))
 
 
+def boot_pmu(directory, engines, configs, *options):
+    for name, engine in engines.items():
+        configs[f"exact_{name}"] = {"engine": engine, "groups": [
+            ["cycles:u", "cache-misses", "instructions:u"], ["INST_RETIRED:u"], ["r8:u"],
+            ["instructions:k"]]}
+        configs[f"multiplexed_{name}"] = {
+            "engine": engine, "groups": [instructions(16)[at:at + 2] for at in range(0, 16, 2)]}
+        configs[f"starved_{name}"] = {"engine": engine, "groups": [PAIR, ["r8:uD"]]}
+    return boot(directory, "pmu.sh", configs,
+                f"LOOP={LOOP} LONG_LOOP={LONG_LOOP} ENGINES='{' '.join(engines)}'", *options)
+
+
 @pytest.fixture(scope="module")
 def pmu(tmp_path_factory):
     configs = {
@@ -53,15 +68,8 @@ def pmu(tmp_path_factory):
         "oversized": {"groups": [instructions(10)]},
         "crowded": {"groups": [instructions(4)]},
     }
-    for engine in ENGINES:
-        configs[f"exact_{engine}"] = {"engine": engine, "groups": [
-            ["cycles:u", "cache-misses", "instructions:u"], ["INST_RETIRED:u"], ["r8:u"],
-            ["instructions:k"]]}
-        configs[f"multiplexed_{engine}"] = {
-            "engine": engine, "groups": [instructions(16)[at:at + 2] for at in range(0, 16, 2)]}
-        configs[f"starved_{engine}"] = {"engine": engine, "groups": [PAIR, ["r8:uD"]]}
-    return boot(tmp_path_factory.mktemp("pmu"), "pmu.sh", configs,
-                f"LOOP={LOOP} LONG_LOOP={LONG_LOOP}")
+    return {**boot_pmu(tmp_path_factory.mktemp("pmu"), dict(zip(ENGINES, ENGINES)), configs),
+            **boot_pmu(tmp_path_factory.mktemp("pmu"), {CLOCKS: "shared"}, {}, "--kernel", "6.12")}
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +93,7 @@ def assert_multiplexed(text, count):
         assert 0 < ratio < 0.9
 
 
-@each_engine
+@each_method
 def test_a_known_loop_gives_its_instruction_count(pmu, engine):
     text = pmu[f"exact_{engine}.end"]
     for event in ("instructions:u", "cycles:u", "INST_RETIRED:u", "r8:u"):
@@ -94,7 +102,7 @@ def test_a_known_loop_gives_its_instruction_count(pmu, engine):
     assert counted(text, "instructions:u", PLAIN) == (0, 0)
 
 
-@each_engine
+@each_method
 def test_a_missing_event_is_named_once_and_left_out_of_its_group(pmu, engine):
     text = pmu[f"exact_{engine}.end"]
     assert counted(text, "cache-misses") == (None, None)
@@ -102,7 +110,7 @@ def test_a_missing_event_is_named_once_and_left_out_of_its_group(pmu, engine):
     assert pmu[f"exact_{engine}.log"].count("cache-misses") == 1
 
 
-@each_engine
+@each_method
 def test_multiplexed_counts_are_scaled(pmu, engine):
     assert_multiplexed(pmu[f"multiplexed_{engine}.end"], 16)
     assert problems(Metrics(pmu[f"multiplexed_{engine}.end"])) == {}
@@ -128,7 +136,7 @@ def test_a_group_that_opens_but_does_not_fit_beside_pinned_counters_is_split(pmu
     assert "nmi_watchdog" in pmu["crowded.check"]
 
 
-@each_engine
+@each_method
 def test_a_group_that_never_runs_adds_nothing_until_it_does(pmu, engine):
     during, end = (pmu[f"starved_{engine}.{moment}"] for moment in ("during", "end"))
     assert "gets no turn" in pmu[f"starved_{engine}.check"]
@@ -139,7 +147,7 @@ def test_a_group_that_never_runs_adds_nothing_until_it_does(pmu, engine):
     assert problems(Metrics(end)) == {}
 
 
-@each_engine
+@each_method
 def test_a_pinned_group_without_room_fails_to_read_and_recovers(pmu, engine):
     during, end = (pmu[f"starved_{engine}.{moment}"] for moment in ("during", "end"))
     assert lost(Metrics(during), "read_failed") > 0

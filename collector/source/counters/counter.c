@@ -81,6 +81,19 @@ static int open_member(struct counter *counter, struct member *member,
 	return options->fd_limit && member->fd >= options->fd_limit ? -EMFILE : 0;
 }
 
+static int open_clocks(struct counter *counter)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_CPU_CLOCK };
+
+	counter->enabled_clock_fd = perf_open(&attr, -1, counter->place.cpu, -1, 0);
+	if (counter->enabled_clock_fd < 0)
+		return counter->enabled_clock_fd;
+	counter->running_clock_fd =
+		perf_open(&attr, -1, counter->place.cpu, counter->members[0].fd, 0);
+	return MIN(counter->running_clock_fd, 0);
+}
+
 static size_t list_members(const struct group *group, struct place place,
 			   struct member members[static GROUP_MAX])
 {
@@ -101,7 +114,8 @@ int counter_open(const struct group *group, struct place place,
 	_cleanup_(counter_freep) struct counter *counter = NULL;
 	struct member members[GROUP_MAX];
 	size_t count = list_members(group, place, members);
-	bool pinned = options->pinned;
+	bool pinned = options->pinned, is_on_pmu = false;
+	int err = 0;
 
 	*ret = NULL;
 	if (!count)
@@ -109,17 +123,20 @@ int counter_open(const struct group *group, struct place place,
 	counter = malloc(sizeof(*counter) + count * sizeof(*members));
 	if (!counter)
 		return -ENOMEM;
-	*counter = (struct counter){ .place = place, .count = count };
+	*counter = (struct counter){
+		.place = place, .enabled_clock_fd = -1, .running_clock_fd = -1, .count = count
+	};
 	for (size_t i = 0; i < count; i++) {
 		counter->members[i] = members[i];
 		pinned |= members[i].code->attr.pinned;
+		is_on_pmu |= code_is_hardware(members[i].code);
 	}
-	for (size_t i = 0; i < count; i++) {
-		int err = open_member(counter, &counter->members[i], options, pinned);
-
-		if (err < 0)
-			return err;
-	}
+	for (size_t i = 0; err == 0 && i < count; i++)
+		err = open_member(counter, &counter->members[i], options, pinned);
+	if (err == 0 && options->with_clocks && is_on_pmu)
+		err = open_clocks(counter);
+	if (err < 0)
+		return err;
 	if (ioctl(counter->members[0].fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
 		return -errno;
 	*ret = TAKE_PTR(counter);
@@ -133,6 +150,8 @@ void counter_free(struct counter *counter)
 	/* A BPF map may hold the events a moment longer, and they must not keep the PMU. */
 	if (counter->members[0].fd >= 0)
 		ioctl(counter->members[0].fd, PERF_EVENT_IOC_DISABLE, PERF_IOC_FLAG_GROUP);
+	closep(&counter->enabled_clock_fd);
+	closep(&counter->running_clock_fd);
 	for (size_t i = counter->count; i-- > 0;)
 		closep(&counter->members[i].fd);
 	free(counter);

@@ -14,6 +14,7 @@ struct counter_options {
 	int cgroup_fd; /* -1: all that runs on the CPU */
 	int fd_limit;  /* a descriptor from this number on is refused with -EMFILE; 0: none */
 	bool pinned;
+	bool with_clocks; /* for a group on the PMU; counter_read() then does not work */
 };
 
 struct member {
@@ -35,6 +36,7 @@ struct counter {
 	enum counter_stage stage; /* these two are the meter's */
 	struct counter *next;
 	uint64_t enabled_ns, running_ns;
+	int enabled_clock_fd, running_clock_fd; /* cpu-clock events that count those times, or -1 */
 	size_t count;
 	struct member members[];
 };

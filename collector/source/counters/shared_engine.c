@@ -103,16 +103,29 @@ static unsigned int spare_bank(const struct shared_engine *engine)
 	return (engine->mode.generation + 1) % 2;
 }
 
+/* Fills a slot of the spare bank, in each layer that the map has. A descriptor of -1 empties it. */
+static int fill_slot(struct shared_engine *engine, unsigned int slot, unsigned int cpu,
+		     const int fds[static COUNTERS_LAYERS])
+{
+	const struct bpf_map *map = engine->bpf->maps.counters_events;
+	__u32 index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
+	int err = 0;
+
+	for (int layer = 0; err == 0 && index < bpf_map__max_entries(map); layer++) {
+		if (fds[layer] < 0)
+			bpf_map_delete_elem(bpf_map__fd(map), &index);
+		else
+			err = bpf_map_update_elem(bpf_map__fd(map), &index, &fds[layer], BPF_ANY);
+		index += counters_layer_size(engine->cpu_count);
+	}
+	return err;
+}
+
 static void clear_spare_bank(struct shared_engine *engine, const struct layout *layout)
 {
-	for (unsigned int slot = 0; slot < layout->count; slot++) {
-		for (unsigned int cpu = 0; cpu < engine->cpu_count; cpu++) {
-			__u32 index = counters_event_index(spare_bank(engine), slot, cpu,
-							   engine->cpu_count);
-
-			bpf_map_delete_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index);
-		}
-	}
+	for (unsigned int slot = 0; slot < layout->count; slot++)
+		for (unsigned int cpu = 0; cpu < engine->cpu_count; cpu++)
+			fill_slot(engine, slot, cpu, (int[]){ -1, -1, -1 });
 }
 
 static int install(struct shared_engine *engine, const struct counter *counter)
@@ -122,15 +135,15 @@ static int install(struct shared_engine *engine, const struct counter *counter)
 	int err = cpu < engine->cpu_count ? 0 : -ERANGE;
 
 	for (size_t i = 0; err == 0 && i < counter->count; i++) {
+		const int fds[] = { [COUNTERS_EVENT] = counter->members[i].fd,
+				    [COUNTERS_RUNNING_CLOCK] = counter->running_clock_fd,
+				    [COUNTERS_ENABLED_CLOCK] = counter->enabled_clock_fd };
 		unsigned int slot = 0;
-		__u32 index;
 
 		while (engine->staged.events[slot] != counter->members[i].event)
 			slot++;
 		slots |= 1ULL << slot;
-		index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
-		err = bpf_map_update_elem(bpf_map__fd(engine->bpf->maps.counters_events), &index,
-					  &counter->members[i].fd, BPF_ANY);
+		err = fill_slot(engine, slot, cpu, fds);
 	}
 	/* Two slots have the same times only if no group on any CPU has one without the other. */
 	engine->staged.followers &= ~(slots ^ slots << 1);
@@ -141,7 +154,9 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 			const struct cpus *online, const struct cpus *restarted,
 			struct error *error)
 {
-	struct counter_options options = { .cgroup_fd = -1 };
+	struct counter_options options = { .cgroup_fd = -1,
+					   .with_clocks =
+						   engine->bpf->rodata->counters_use_clocks };
 	int err = 0;
 
 	if (engine->is_staged)

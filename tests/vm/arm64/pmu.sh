@@ -15,9 +15,6 @@ unhog() {
     rm hog.out
 }
 
-section events
-./cgmeter events
-
 # measure NAME LOOP
 measure() {
     start "$1"
@@ -27,24 +24,35 @@ measure() {
     stop "$1"
 }
 
-for name in exact_shared exact_cgroup rule; do measure $name "$LOOP"; done
-for name in multiplexed_shared multiplexed_cgroup oversized; do measure $name "$LONG_LOOP"; done
+# starve NAME
+starve() {
+    hog 7
+    check "$1"
+    start "$1"
+    work chosen 0 "loop=$LOOP"
+    scrape "$1" during
+    unhog
+    scrape "$1" free
+    work chosen 0 "loop=$LOOP"
+    scrape "$1" end
+    stop "$1"
+}
+
+for engine in $ENGINES; do
+    measure "exact_$engine" "$LOOP"
+    measure "multiplexed_$engine" "$LONG_LOOP"
+    starve "starved_$engine"
+done
+[ -e rule.json ] || exit 0
+
+section events
+./cgmeter events
+
+measure rule "$LOOP"
+measure oversized "$LONG_LOOP"
 check oversized
 
 hog 5
 check crowded
 measure crowded "$LONG_LOOP"
 unhog
-
-for name in starved_shared starved_cgroup; do
-    hog 7
-    check $name
-    start $name
-    work chosen 0 "loop=$LOOP"
-    scrape $name during
-    unhog
-    scrape $name free
-    work chosen 0 "loop=$LOOP"
-    scrape $name end
-    stop $name
-done
