@@ -10,10 +10,25 @@ from harness.cgroups import CgroupTree
 from harness.prometheus import Prometheus
 from harness.receiver import Receiver
 
+# A guest that QEMU has crashed is booted again, and goes on with the tests that have not passed.
+PASSED = Path("/out/passed")
+not_passed = set()
+
 
 def pytest_collection_modifyitems(items):
     if IN_GUEST:
-        items[:] = [item for item in items if not item.get_closest_marker("host_only")]
+        passed = PASSED.read_text().splitlines() if PASSED.exists() else []
+        items[:] = [item for item in items
+                    if not item.get_closest_marker("host_only") and item.nodeid not in passed]
+
+
+def pytest_runtest_logreport(report):
+    if not report.passed:
+        not_passed.add(report.nodeid)
+    if IN_GUEST and PASSED.parent.exists() and report.when == "teardown" and \
+            report.nodeid not in not_passed:
+        with PASSED.open("a") as file:
+            print(report.nodeid, file=file)
 
 
 @pytest.fixture

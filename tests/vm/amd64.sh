@@ -10,6 +10,7 @@
 #   --memory MIB           default 1024
 #   --timeout SECONDS      default 300, boot included
 #   --systemd              systemd is PID 1, and COMMAND its only service
+#   --repeatable           COMMAND may start again if QEMU trips over the kernel's code patching
 #   --append ARGS          more kernel arguments
 #   --module NAME          load a kernel module (repeatable)
 #   --share DIR            one more read-only directory, at its own path (repeatable)
@@ -19,7 +20,7 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=lib/boot.sh
 . "$(dirname "$0")/lib/boot.sh"
 
-FLAGS=--systemd
+FLAGS='--systemd --repeatable'
 series=6.1 cgroup=v2 cpus=2 memory=1024 systemd='' out='' nic=none
 modules=(virtio_pci virtio_console 9pnet_virtio 9p)
 shares=(/usr /etc/alternatives "$REPO")
@@ -31,6 +32,7 @@ runner_option() {
     --cgroup) cgroup=$2 ;;
     --memory) positive "$1" "$2" && memory=$2 ;;
     --systemd) systemd=1 ;;
+    --repeatable) repeatable=1 ;;
     --module) modules+=("$2") ;;
     --share)
         [ -d "$2" ] || die "--share: $2 is not a directory"

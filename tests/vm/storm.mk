@@ -9,7 +9,7 @@ STORM_GUEST := --cpus 4 --append 'clearcpuid=159 preempt=full'
 
 test-storm: vm-programs ## run a lock storm in amd64 guests; STORM_SECONDS=600, KERNEL='6.1 6.12'
 	for kernel in $(or $(KERNEL),6.1 6.12); do \
-		tests/vm/amd64.sh --kernel $$kernel $(STORM_GUEST) \
+		tests/vm/amd64.sh --repeatable --kernel $$kernel $(STORM_GUEST) \
 			--timeout $$(($(STORM_SECONDS) + 240)) -- \
 			env CGMETER=$(O)/cgmeter STORM_SECONDS=$(STORM_SECONDS) \
 			PYTHONPATH=tests/integration /usr/bin/python3 -B tests/vm/storm.py || exit 1; \

@@ -4,7 +4,8 @@ GUEST_PYTEST := $(PYTEST) --tb=short
 V1_TESTS := $(addprefix tests/integration/test_,counters.py discovery.py profile.py usage.py)
 
 AMD64_GUESTS := test-amd64-6.1 test-amd64-6.12 test-amd64-v1
-in_guest = tests/vm/amd64.sh --timeout 1800 $(1) -- $(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)')
+in_guest = rm -rf $(O)/$@ && tests/vm/amd64.sh --timeout 1800 --repeatable --out $(O)/$@ $(1) -- \
+	$(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)')
 
 .PHONY: test-vm test-amd64 $(AMD64_GUESTS) vm-packages vm-programs
 

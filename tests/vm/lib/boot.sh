@@ -10,7 +10,7 @@
 KERNEL_TROUBLE='^\[[ 0-9.]+\] (WARNING:|BUG:|kernel BUG|Oops|Internal error|Unable to handle kernel|Kernel panic'
 KERNEL_TROUBLE+='|general protection fault|.*(soft lockup|[Hh]ard LOCKUP)|rcu: INFO: .*stall|INFO: task .* blocked)'
 
-cpus=1 timeout=300 append='' command=() qemu_pid='' restarts=0
+cpus=1 timeout=300 append='' command=() qemu_pid='' repeatable='' restarts=0
 
 # Prints the comment that opens the runner.
 usage() {
@@ -100,7 +100,7 @@ boot() {
     local kernel=$1 args=$2 port ports=() status=0
     (cd "$root" && find . | cpio -o -H newc -R 0:0 --quiet) >"$scratch/initrd"
     for port in stdout stderr status; do
-        touch "$scratch/$port"
+        : >"$scratch/$port"
         ports+=(-chardev "file,id=$port,path=${scratch//,/,,}/$port" -device "virtserialport,chardev=$port,name=$port")
     done
     args+=" panic=-1 oops=panic sysctl.kernel.hung_task_timeout_secs=30"
@@ -115,7 +115,7 @@ boot() {
     wait "$qemu_pid" || status=$?
     qemu_pid=''
     wait
-    if hit_by_qemu_race && ((++restarts < 3)); then
+    if hit_by_qemu_race && ((++restarts < 5)); then
         echo "${0##*/}: QEMU ran stale code in the guest's kernel; booting again" >&2
         boot "$@"
     fi
@@ -123,9 +123,10 @@ boot() {
 }
 
 # With several CPUs, QEMU 7.2 may keep running a breakpoint that the kernel has already patched
-# away. Most patching happens during the boot, which can be repeated while the command is silent.
+# away. It patches while it boots, and whenever a perf event or tracepoint is switched on or off.
 hit_by_qemu_race() {
-    [ ! -s "$scratch/stdout" ] && [ ! -s "$scratch/stderr" ] && grep -saq ' int3: 0000 ' "$scratch/console"
+    [[ -n $repeatable || (! -s $scratch/stdout && ! -s $scratch/stderr) ]] &&
+        grep -saE -m1 "$KERNEL_TROUBLE| int3: " "$scratch/console" | grep -aq ' int3: 0000 '
 }
 
 show_console() {
