@@ -1,6 +1,7 @@
 """Containers come and go, and leave nothing behind."""
 
 import re
+import time
 
 import pytest
 from harness import wait_for
@@ -73,21 +74,25 @@ def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     assert metrics.total(LOST, source="discovery") == metrics.total(LOST, source="push") == 0
 
 
+@pytest.mark.skipif(size(False, True), reason="pods are remembered for a minute")
 def test_pod_churn(tmp_path, cgroups, jobs, backend, gauge, start_agent):
+    """A node's 100 pods are replaced every 4 s, which is steady once the first are forgotten."""
     with Bustle(tmp_path, cgroups, jobs, backend) as bustle:
         agent = start_agent({**bustle.config, "interval": "100ms", "stats": True, "locks": False,
                              "profile": False}, env=gauge.env)
-        allocated, readings, rounds, count = [], [], size(40, 12), 100
-        for number in range(rounds):
-            for _ in range(count):
-                pod = bustle.replace_pod(keep=count)
+        allocated, readings, start = [], [], time.monotonic()
+        for number in range(60):
+            time.sleep(max(start + 4 * number - time.monotonic(), 0))
+            for _ in range(100):
+                pod = bustle.replace_pod(keep=100)
             agent.wait(lambda metrics: f'pod="{pod.name}"' in metrics.text, "the last pod")
             if number % 4 == 0:
                 bustle.api.end_watch(410)
             pool = agent.fresh().value("cgmeter_agent_pool_bytes")
             allocated.append(gauge.allocated() - pool)
             readings.append(footprint(agent))
-    report(f"KiB allocated after each {count} pods", [round(each / KIB) for each in allocated])
-    assert growth(allocated[2:], rounds // 4) < 256 * KIB
+    report("KiB allocated after each 100 pods", [round(each / KIB) for each in allocated])
+    report("at the end", readings[-1])
+    assert growth(allocated[28:], 12) < 128 * KIB
     for name in "descriptors", "watches":
-        assert growth([getattr(each, name) for each in readings[2:]], rounds // 4) <= 0, name
+        assert growth([getattr(each, name) for each in readings[28:]], 12) <= 0, name
