@@ -50,7 +50,7 @@ static int reload(struct agent *agent, struct error *error)
 	err = err ?: config_load(agent->config_watch.flags, &config, error);
 	if (err == 0 && !config_same(agent->config, config, "paths"))
 		err = error_set(error, -EINVAL, "paths can change only with a restart");
-	if (err < 0)
+	if (err != 0)
 		return error_set(error, err, "%s; the old configuration stays", error->text);
 	err = apply(agent, TAKE_PTR(config), error);
 	if (err < 0)
