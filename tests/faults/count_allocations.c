@@ -74,14 +74,14 @@ void *malloc(size_t size)
 	return __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
 	note(__builtin_return_address(0));
-	return __libc_calloc(count, size);
+	return __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *memory, size_t size)
+void *realloc(void *ptr, size_t size)
 {
 	note(__builtin_return_address(0));
-	return __libc_realloc(memory, size);
+	return __libc_realloc(ptr, size);
 }

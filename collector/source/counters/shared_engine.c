@@ -109,9 +109,9 @@ static int fill_slot(struct shared_engine *engine, unsigned int slot, unsigned i
 {
 	const struct bpf_map *map = engine->bpf->maps.counters_events;
 	__u32 index = counters_event_index(spare_bank(engine), slot, cpu, engine->cpu_count);
-	int err = 0;
+	int layers = engine->bpf->rodata->counters_use_clocks ? COUNTERS_LAYERS : 1, err = 0;
 
-	for (int layer = 0; err == 0 && index < bpf_map__max_entries(map); layer++) {
+	for (int layer = 0; err == 0 && layer < layers; layer++) {
 		if (fds[layer] < 0)
 			bpf_map_delete_elem(bpf_map__fd(map), &index);
 		else
@@ -272,7 +272,7 @@ void shared_engine_free(struct shared_engine *engine)
 	if (engine->bpf)
 		watch_arrivals(engine, false);
 	/* The program may stay for the scheduler source, and must then let go of our events. */
-	if (engine->layout.count) {
+	if (engine->bpf && engine->layout.count) {
 		shared_engine_stage(engine, &(struct group_set){}, NULL, NULL, &(struct error){});
 		shared_engine_flip(engine);
 		clear_spare_bank(engine, &engine->layout);
