@@ -90,8 +90,10 @@ def perf(*command):
 def perf_stat(program, units, *flags):
     cgroups = ",".join(f"^{re.escape(unit.path[1:])}$" if "." in unit.path else unit.path[1:]
                        for unit in units)
+    # Of a group, --bpf-counters would count only the leader.
+    events = ",".join(EVENTS) if "--bpf-counters" in flags else "{" + ",".join(EVENTS) + "}"
     with tempfile.NamedTemporaryFile("r") as output, \
-            perf(program, "stat", "-x,", "-I", "1000", "-a", "-e", "{" + ",".join(EVENTS) + "}",
+            perf(program, "stat", "-x,", "-I", "1000", "-a", "-e", events,
                  "-o", output.name, *flags, "--for-each-cgroup", cgroups) as process:
         def counts():
             """{second: how many counts it has}"""
