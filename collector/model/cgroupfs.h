@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "model/unit.h"
 
@@ -36,6 +37,9 @@ static inline bool cgroupfs_has_v2(const struct cgroupfs *cgroupfs)
  * directory in that hierarchy; on a hybrid host one may yet appear.
  */
 int cgroupfs_open(const struct cgroupfs *cgroupfs, enum hierarchy_use use, const struct unit *unit);
+/* Reads a file in that directory, like file_read_small(). */
+ssize_t cgroupfs_read(const struct cgroupfs *cgroupfs, enum hierarchy_use use,
+		      const struct unit *unit, const char *name, char *out, size_t size);
 /* "v2", "hybrid" or "v1". */
 const char *cgroupfs_layout(const struct cgroupfs *cgroupfs);
 void cgroupfs_done(struct cgroupfs *cgroupfs);

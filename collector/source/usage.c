@@ -54,9 +54,19 @@ enum reading {
 	READINGS,
 };
 
+static const struct {
+	enum reading reading;
+	const char *resource, *file;
+} pressures[] = {
+	{ READING_CPU_PRESSURE, "cpu", "cpu.pressure" },
+	{ READING_MEMORY_PRESSURE, "memory", "memory.pressure" },
+	{ READING_IO_PRESSURE, "io", "io.pressure" },
+};
+
 struct unit_usage {
 	uint64_t last_ns[READINGS];
 	bool has_last[READINGS];
+	bool was_read[READINGS];
 	uint64_t memory, nested_memory;
 	bool has_memory;
 	bool holds_units;
@@ -67,6 +77,7 @@ struct usage {
 	const struct source_env *env;
 	bool collected;
 	uint64_t failed_reads;
+	uint64_t root_stall_us[READINGS];
 	/* Tells when a unit's last task has left: the last chance to read before the files vanish.
 	 */
 	int inotify_fd;
@@ -74,10 +85,10 @@ struct usage {
 	struct idmap by_watch;
 };
 
-/* One unit's directories, opened as they are needed. */
 struct visit {
 	struct usage *usage;
 	struct unit *unit;
+	unsigned int still; /* a bit for each reading that cannot have changed */
 	int v2_fd;
 	char text[4096];
 };
@@ -94,13 +105,13 @@ static bool is_v2(const struct visit *visit, enum hierarchy_use use)
 
 static bool read_file(struct visit *visit, enum hierarchy_use use, const char *name)
 {
-	_cleanup_close_ int v1_fd =
-		is_v2(visit, use) ? -1
-				  : cgroupfs_open(visit->usage->env->cgroupfs, use, visit->unit);
-	ssize_t result = is_v2(visit, use) ? visit->v2_fd : v1_fd;
+	ssize_t result = visit->v2_fd;
 
-	if (result >= 0)
-		result = file_read_small((int)result, name, visit->text, sizeof(visit->text));
+	if (!is_v2(visit, use))
+		result = cgroupfs_read(visit->usage->env->cgroupfs, use, visit->unit, name,
+				       visit->text, sizeof(visit->text));
+	else if (result >= 0)
+		result = file_read_small(visit->v2_fd, name, visit->text, sizeof(visit->text));
 	/* These mean that the cgroup has left, or that the controller or PSI is off. */
 	if (result < 0 && result != -ENOENT && result != -ENODEV && result != -EOPNOTSUPP)
 		visit->usage->failed_reads++;
@@ -145,7 +156,7 @@ static void add_reading(struct visit *visit, enum reading reading, const struct 
 	if (had_last || counts_from_birth(visit->usage, unit))
 		grown_ns = now_ns - MIN(now_ns, state->last_ns[reading]);
 	state->last_ns[reading] = now_ns;
-	state->has_last[reading] = true;
+	state->has_last[reading] = state->was_read[reading] = true;
 
 	if (reading == READING_CPU && had_last && above && above->has_last[reading])
 		tally_add_nested(tally, unit, metric, NULL, (double)grown_ns);
@@ -176,23 +187,40 @@ static void read_cpu(struct visit *visit)
 
 static void read_pressure(struct visit *visit)
 {
-	static const struct {
-		enum reading reading;
-		const char *resource, *file;
-	} files[] = {
-		{ READING_CPU_PRESSURE, "cpu", "cpu.pressure" },
-		{ READING_MEMORY_PRESSURE, "memory", "memory.pressure" },
-		{ READING_IO_PRESSURE, "io", "io.pressure" },
-	};
+	const struct unit_usage *state = usage_of(visit->usage, visit->unit);
 
-	/* The line for "some" comes first. */
-	for (size_t i = 0; i < ARRAY_SIZE(files) && is_v2(visit, HIERARCHY_UNITS); i++)
-		if (read_file(visit, HIERARCHY_UNITS, files[i].file))
-			add_reading(visit, files[i].reading, &metric_pressure, files[i].resource,
+	for (size_t i = 0; i < ARRAY_SIZE(pressures) && is_v2(visit, HIERARCHY_UNITS); i++) {
+		enum reading reading = pressures[i].reading;
+
+		if (visit->still & 1U << reading && state->was_read[reading])
+			continue;
+		/* The line for "some" comes first. */
+		if (read_file(visit, HIERARCHY_UNITS, pressures[i].file))
+			add_reading(visit, reading, &metric_pressure, pressures[i].resource,
 				    "total=", NS_PER_US);
+	}
 }
 
-static void read_unit(struct usage *usage, struct unit *unit)
+/* A unit's stall is the root's too, so the root tells which files need not be opened. */
+static unsigned int find_still_pressures(struct usage *usage)
+{
+	const struct hierarchy *root = &usage->env->cgroupfs->hierarchies[HIERARCHY_UNITS];
+	unsigned int still = 0;
+	char text[256];
+	uint64_t stall_us;
+
+	for (size_t i = 0; i < ARRAY_SIZE(pressures) && root->is_v2; i++) {
+		enum reading reading = pressures[i].reading;
+
+		if (file_read_small(root->fd, pressures[i].file, text, sizeof(text)) > 0 &&
+		    find_number(text, "total=", &stall_us) &&
+		    TAKE(usage->root_stall_us[reading], stall_us) == stall_us)
+			still |= 1U << reading;
+	}
+	return still;
+}
+
+static void read_unit(struct usage *usage, struct unit *unit, unsigned int still)
 {
 	struct unit_usage *state = usage_of(usage, unit);
 	struct visit visit;
@@ -201,6 +229,7 @@ static void read_unit(struct usage *usage, struct unit *unit)
 		return;
 	visit.usage = usage;
 	visit.unit = unit;
+	visit.still = still;
 	visit.v2_fd = is_v2(&visit, HIERARCHY_UNITS)
 			      ? cgroupfs_open(usage->env->cgroupfs, HIERARCHY_UNITS, unit)
 			      : -ENOENT;
@@ -220,10 +249,11 @@ static void read_unit(struct usage *usage, struct unit *unit)
 static void usage_collect(void *source)
 {
 	struct usage *usage = source;
+	unsigned int still = find_still_pressures(usage);
 	struct unit_usage *state, *above;
 
 	units_for_each(unit, usage->env->units)
-		read_unit(usage, unit);
+		read_unit(usage, unit, still);
 	units_for_each(unit, usage->env->units)
 		if ((state = usage_of(usage, unit)) && state->has_memory &&
 		    (above = usage_of(usage, unit->parent)))
@@ -251,7 +281,7 @@ static void on_cgroup_event(void *context)
 		struct unit *unit = idmap_get(&usage->by_watch, events[i].wd);
 
 		if (unit)
-			read_unit(usage, unit);
+			read_unit(usage, unit, 0);
 	}
 }
 
@@ -274,7 +304,7 @@ static void usage_unit_added(void *source, struct unit *unit)
 		state->has_last[reading] = unit->origin == UNIT_BORN && usage->collected;
 	/* What a reload brings in counts from now, not from the next collection. */
 	if (unit->origin == UNIT_ADOPTED || (usage->env->started_late && !usage->collected))
-		read_unit(usage, unit);
+		read_unit(usage, unit, 0);
 
 	if (usage->inotify_fd < 0 || unit->kind == UNIT_OTHER || unit->kind == UNIT_AGENT)
 		return;

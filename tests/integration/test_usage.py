@@ -102,6 +102,10 @@ def test_what_is_unknown_is_absent(cgroups, start_agent):
 def test_pressure_agrees_with_the_kernels_file(cgroups, start_agent):
     agent = start_agent(USAGE_ONLY)
     unit = cgroups.container()
+    # So that the stall comes after a first reading, and the unit is not read because it empties.
+    unit.spawn("sleep", 600)
+    before = agent.fresh().select("cgmeter_pressure_seconds_total", id=unit.path)
+    assert {sample.labels["resource"] for sample in before} == {"cpu", "memory", "io"}
     for process in [unit.spawn(workload("burn"), "-s", 0.5, cpus=[0]) for _ in range(2)]:
         process.communicate()
 
