@@ -66,6 +66,7 @@ struct tally {
 	struct idmap own_labels; /* by series key: units share them */
 	int64_t started_ms;
 	int64_t last_batch_ms;	      /* 0 before the first */
+	uint64_t last_snapshot_ns;    /* monotonic; 0 before the first */
 	uint64_t unrecorded;	      /* additions that found no memory */
 	unsigned int dropped_parts[]; /* by metric_index() */
 };

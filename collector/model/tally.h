@@ -81,3 +81,4 @@ void tally_drop(struct tally *tally, const struct metric *metric, unsigned int p
 struct batch *tally_batch(struct tally *tally, int64_t now_ms);
 /* The totals as they stand, with detail metrics and runners-up. Changes no batch. */
 struct batch *tally_snapshot(struct tally *tally, int64_t now_ms);
+bool tally_had_snapshot_within(const struct tally *tally, uint64_t span_ns);

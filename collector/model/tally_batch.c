@@ -146,6 +146,7 @@ struct batch *tally_snapshot(struct tally *tally, int64_t now_ms)
 
 	if (!batch)
 		return NULL;
+	tally->last_snapshot_ns = clock_monotonic_ns();
 	TAILQ_FOREACH(account, &tally->accounts, link) {
 		for (size_t i = 0; account->labels && i < account->count; i++) {
 			struct series *series = &account->series[i];
@@ -158,4 +159,9 @@ struct batch *tally_snapshot(struct tally *tally, int64_t now_ms)
 		}
 	}
 	return TAKE_PTR(batch);
+}
+
+bool tally_had_snapshot_within(const struct tally *tally, uint64_t span_ns)
+{
+	return tally->last_snapshot_ns && clock_monotonic_ns() - tally->last_snapshot_ns < span_ns;
 }

@@ -55,8 +55,8 @@ def test_every_view_adds_up_to_the_exact_totals(start_agent, cgroups):
 def test_the_longest_wait_is_that_of_the_window(start_agent, cgroups):
     agent = start_agent(config())
     unit = cgroups.container()
-    # Far longer waits, with the same stack, before the command starts.
-    with held_file(cgroups.container(), 128 << 20) as path:
+    # Far longer waits, with the same stack, that an earlier command saw.
+    with locks_report(agent), held_file(cgroups.container(), 128 << 20) as path:
         result_of(small_writer(unit, path, SECONDS / 2))
     with locks_report(agent, unit.path) as report, held_file(cgroups.container(), 4 << 20) as path:
         truth = result_of(small_writer(unit, path))

@@ -167,7 +167,7 @@ def test_a_collection_without_new_series_allocates_nothing(receiver, start_agent
         cgroups.container().spawn(workload("burn"), "-s", 600, "-b", 1, "-i", 20_000)
     allocations = Allocations(tmp_path)
     (tmp_path / "token").write_text("t0ken")
-    # Whatever else runs on the machine would keep showing new lock callers.
+    # Whatever else runs on the machine would keep showing new lock callers, which are new series.
     start_agent({"push": [{"url": receiver.url, "bearer_token_file": str(tmp_path / "token")}],
                  "cgroups": only(cgroups.path), "locks": False},
                 env=allocations.env, program=BUILD / "cgmeter")

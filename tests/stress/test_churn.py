@@ -5,7 +5,7 @@ import time
 
 import pytest
 from harness import wait_for
-from rig import KIB, LOCK_SITES_BYTES, MIB, report, size
+from rig import KIB, MIB, report, size
 from rig.bustle import Bustle
 from rig.footprint import footprint, growth
 from rig.jobs import PAGES
@@ -36,11 +36,10 @@ def live_a_moment(agent, jobs, numbers):
     jobs.forget(numbers)
 
 
-# The table of lock sites fills with whatever the machine waits for. Without it, a leak of one
-# smallest block for each unit shows at the full size, and one of 64 bytes at the small.
+# A leak of the smallest block a unit shows at the full size, and one of 64 bytes at the small.
 @pytest.mark.parametrize("engine, locks, count", size(
-    [("shared", True, 100_000), ("shared", False, 20_000), ("cgroup", False, 20_000)],
-    [("shared", True, 4000), ("shared", False, 8000), ("cgroup", False, 4000)]))
+    [("shared", True, 100_000), ("cgroup", False, 20_000)],
+    [("shared", True, 8000), ("cgroup", False, 4000)]))
 def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
                          "locks": locks,
@@ -65,7 +64,7 @@ def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
                f"{readings[index]}; {allocated[index] / KIB:.0f} KiB allocated "
                f"beside a pool of {pools[index] / MIB:.1f} MiB")
     report("KiB allocated after each wave", [round(each / KIB) for each in allocated])
-    assert growth(allocated, quarter) < 256 * KIB + locks * LOCK_SITES_BYTES
+    assert growth(allocated, quarter) < 256 * KIB
     assert growth(pools, quarter) < 4 * MIB
     for name, allowed in (("heap", 8 * MIB), ("descriptors", 0), ("watches", 0),
                           ("map_bytes", MIB), ("map_entries", WAVE / 2)):

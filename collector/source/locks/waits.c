@@ -1,10 +1,12 @@
 #include "source/locks/waits.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "model/blame.h"
 #include "source/locks/metrics.h"
 
 #define CALLERS_NAMED 3
+#define WATCHED_SLACK_NS (60 * NS_PER_SECOND)
 #define REST_VALUES VALUES(NULL, "other")
 
 #define BOUND(factor) ((double)(LOCK_FIRST_BOUND_NS * (factor)) / 1e9)
@@ -94,6 +96,16 @@ static void prepare(void *context)
 	waits->env->sync_units(waits->env);
 }
 
+/* Only a command reads sites, from its first snapshot on, and it takes one in each interval. */
+static void add_to_site(struct waits *waits, struct unit *unit, const struct lock_names *names,
+			const struct site_gain *gain)
+{
+	const struct source_env *env = waits->env;
+
+	if (tally_had_snapshot_within(env->tally, env->config->interval_ns + WATCHED_SLACK_NS))
+		sites_add(&waits->sites, env, unit, names, gain);
+}
+
 static void add_total(void *context, const struct lock_total *total)
 {
 	struct waits *waits = context;
@@ -114,8 +126,8 @@ static void add_total(void *context, const struct lock_total *total)
 			   wait_ns);
 	else
 		blame_cause(tally, unit, "lock", "unknown", wait_ns);
-	sites_add(&waits->sites, waits->env, unit, &names,
-		  &(struct site_gain){ .wait_ns = wait_ns, .max_ns = total->entry.max_ns });
+	add_to_site(waits, unit, &names,
+		    &(struct site_gain){ .wait_ns = wait_ns, .max_ns = total->entry.max_ns });
 	if (!waits->naming)
 		return;
 	remainder = remainder_of(waits, unit, total->entry.flags);
@@ -155,7 +167,7 @@ static void add_caller(void *context, const struct lock_caller *caller)
 	tally_add_ranked(waits->env->tally, unit, &metric_lock_caller_wait,
 			 VALUES(names.type, names.caller, names.lock), REST_VALUES, CALLERS_NAMED,
 			 (double)gain.wait_ns);
-	sites_add(&waits->sites, waits->env, unit, &names, &gain);
+	add_to_site(waits, unit, &names, &gain);
 }
 
 void waits_follow_symbols(struct waits *waits, struct lock_probe *probe)
