@@ -22,7 +22,7 @@ CPU = max(os.sched_getaffinity(0))
 INTERVALS = 4
 # A unit's few top culprits and callers take this long to show up.
 WARM_UP_INTERVALS = 2
-SETTLING_SECONDS = 60
+SETTLING_SECONDS = 120
 results = collections.defaultdict(list)
 
 
@@ -41,7 +41,10 @@ def units_that_wake(tree, numbers):
 
 
 def switch_ns(units):
-    return units[0].run(workload("pingpong"), 100_000, units[1].dir, cpus=[CPU])["switch_ns"]
+    """The lower quartile of many short runs: a virtual CPU is slower for seconds at a time."""
+    runs = [units[0].run(workload("pingpong"), 10_000, units[1].dir, cpus=[CPU])["switch_ns"]
+            for _ in range(31)]
+    return statistics.quantiles(runs)[0]
 
 
 def collection_ms(running):
@@ -103,7 +106,7 @@ def measure_allocations(tree, units, _):
         with contenders.agent(tree, units, everything=True, env=allocations.env) as running:
             time.sleep(SETTLING_SECONDS)
             first, before = running.between_collections(), allocations.read()
-            time.sleep(30)
+            time.sleep(60)
             count, made = running.between_collections() - first, allocations.read(before)
             results["allocations"].append((made.collecting + made.own) / count)
             results["library allocations"].append(made.libraries / count)
@@ -122,7 +125,7 @@ def compare(title, digits, ours, peer=None, peer_title="", goal=None):
     """The ratio is the median of the rounds' ratios. Without a peer, the goal is for the figure."""
     if not results[ours]:
         return
-    line, value = f"{title:<44}{figure(ours, digits):<24}", median(ours)
+    line, value = f"{title:<44}{figure(ours, digits):<27}", median(ours)
     if peer:
         value = statistics.median(a / b for a, b in zip(results[ours], results[peer]))
         line += f"{value:.2f} x {peer_title}, {figure(peer, digits)}; "
@@ -151,7 +154,7 @@ def report():
     compare("MiB of BPF maps", 1, "maps everything", goal=16)
     compare("descriptors at 100 units", 0, "descriptors everything", "descriptors perf", events)
     compare("descriptors at 1,000 units", 0, "descriptors tenfold")
-    compare("allocations a collection", 1, "allocations", goal=0)
+    compare("allocations a collection", 2, "allocations", goal=0)
     compare("those of libcurl and libmicrohttpd", 0, "library allocations")
     print(f"counted as lost, in all: {dict(contenders.losses) or 'nothing'}")
 
