@@ -13,6 +13,8 @@
 #include "base/file.h"
 #include "source/source.h"
 
+#define SUBTREES_FLUSHED 8
+
 DEFINE_METRIC(metric_cpu) = {
 	.name = "cgmeter_cpu_seconds_total",
 	.help = "CPU time that the unit used.",
@@ -246,12 +248,40 @@ static void read_unit(struct usage *usage, struct unit *unit, unsigned int still
 	closep(&visit.v2_fd);
 }
 
+/*
+ * A read of cpu.stat makes the kernel take that cgroup off its parent's list of changed children,
+ * by a search. One read further up empties the lists at once. The root's own would not.
+ */
+static void flush_subtrees(const struct source_env *env)
+{
+	const struct hierarchy *root = &env->cgroupfs->hierarchies[HIERARCHY_UNITS];
+	const char *flushed[SUBTREES_FLUSHED];
+	char path[NAME_MAX + sizeof("/cpu.stat")], text[32];
+	size_t count = 0;
+
+	units_for_each(unit, env->units) {
+		const char *top = unit->path + 1, *end = unit->path[0] ? strchr(top, '/') : NULL;
+		size_t at = 0;
+
+		if (!end || !root->is_v2 || count == SUBTREES_FLUSHED)
+			continue;
+		while (at < count && strncmp(flushed[at], top, end + 1 - top) != 0)
+			at++;
+		if (at < count)
+			continue;
+		flushed[count++] = top;
+		snprintf(path, sizeof(path), "%.*s/cpu.stat", (int)(end - top), top);
+		file_read_small(root->fd, path, text, sizeof(text));
+	}
+}
+
 static void usage_collect(void *source)
 {
 	struct usage *usage = source;
 	unsigned int still = find_still_pressures(usage);
 	struct unit_usage *state, *above;
 
+	flush_subtrees(usage->env);
 	units_for_each(unit, usage->env->units)
 		read_unit(usage, unit, still);
 	units_for_each(unit, usage->env->units)
