@@ -71,15 +71,19 @@ def measure_counting(tree, units, options):
         "everything": lambda: contenders.agent(tree, units, everything=True),
     }.items())
     turns.rotate(len(results["switch perf"]))
+    bare, watched = [], {}
     for name, contender in turns:
-        bare = switch_ns(units)
+        bare.append(switch_ns(units))
         with contender() as running:
+            early = switch_ns(units)
             results[f"collection {name}"].append(collection_ms(running))
             results[f"resident {name}"].append(running.resident_mib())
             results[f"maps {name}"].append(running.maps_mib())
             results[f"descriptors {name}"].append(len(running.descriptors()))
-            results[f"switch {name}"].append(switch_ns(units) - bare)
-        results["switch bare"].append(bare)
+            watched[name] = min(early, switch_ns(units))
+    results["switch bare"].append(statistics.median_low(bare))
+    for name, time_ns in watched.items():
+        results[f"switch {name}"].append(time_ns - results["switch bare"][-1])
 
 
 def measure_locks(tree, units, options):
