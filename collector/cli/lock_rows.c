@@ -54,17 +54,28 @@ static double value_of(const struct builder *builder, const struct metric *metri
 	return sample ? sample->value : NAN;
 }
 
+/* Files the highest of each site's peaks in the window under no rank. */
+static void index_peaks(struct builder *builder, const struct unit_view *view)
+{
+	view_for_each(sample, view) {
+		const char *site = sample_label(sample, "site"),
+			   *type = sample_label(sample, "type");
+		const char *rank = sample_label(sample, "rank");
+
+		if (sample->metric != &metric_lock_peak ||
+		    !(value_of(builder, &metric_lock_peak_drain, site, type, rank) >
+		      builder->first_drain) ||
+		    value_of(builder, &metric_lock_peak, site, type, NULL) >= sample->value)
+			continue;
+		builder->failed |= idmap_put(&builder->samples,
+					     sample_key(&metric_lock_peak, site, type, NULL),
+					     (void *)sample) < 0;
+	}
+}
+
 static double longest_wait(const struct builder *builder, const char *site, const char *type)
 {
-	double longest = NAN, drain;
-
-	for (char rank[] = "1";
-	     !isnan(drain = value_of(builder, &metric_lock_peak_drain, site, type, rank));
-	     rank[0]++)
-		if (drain > builder->first_drain)
-			longest = fmax(longest,
-				       value_of(builder, &metric_lock_peak, site, type, rank));
-	return longest;
+	return value_of(builder, &metric_lock_peak, site, type, NULL);
 }
 
 static void add_row(struct builder *builder, struct lock_row row)
@@ -155,6 +166,7 @@ static void add_sites(struct builder *builder, const struct unit_view *view, str
 static void add_unit(struct builder *builder, const struct unit_view *view)
 {
 	index_samples(builder, view);
+	index_peaks(builder, view);
 	view_for_each(sample, view) {
 		const char *type = sample_label(sample, "type");
 		struct lock_row row = { .type = type, .seconds = sample->value };

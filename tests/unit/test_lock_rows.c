@@ -130,6 +130,17 @@ static void test_the_longest_wait_is_no_difference_of_two(_unused_ void **state)
 	assert_float_equal(finish()->max_seconds, 0.070, 1e-6);
 }
 
+static void test_the_longest_wait_outlasts_its_site(_unused_ void **state)
+{
+	look();
+	wait_once(70);
+	look();
+	sites_done(&world.sites, &world.env);
+	world.sites = (struct sites){};
+	wait_once(10);
+	assert_float_equal(finish()->max_seconds, 0.070, 1e-6);
+}
+
 static void test_estimated_counts_are_held_to_the_exact_one(_unused_ void **state)
 {
 	const struct lock_row *rows;
@@ -224,6 +235,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_the_longest_wait_is_the_windows_own),
 		TEST(test_the_longest_wait_is_no_difference_of_two),
+		TEST(test_the_longest_wait_outlasts_its_site),
 		TEST(test_estimated_counts_are_held_to_the_exact_one),
 		TEST(test_sites_are_bounded_and_the_heaviest_get_in),
 		TEST(test_a_folded_unit_leaves_no_series_behind),

@@ -86,6 +86,7 @@ struct site {
 	uint64_t unit_id, unit_labels_hash;
 	double score; /* its waits, fading */
 	uint64_t active_at_ns;
+	uint64_t first_drain;
 	struct peak peaks[PEAKS_MAX + 1]; /* each later and lower than the one before */
 	size_t peak_count;
 	char id[17]; /* empty for a type as a whole */
@@ -216,6 +217,7 @@ void sites_add(struct sites *sites, const struct source_env *env, struct unit *u
 			free(site);
 			return;
 		}
+		site->first_drain = drains_so_far(env) + 1;
 	}
 	site->unit_id = unit->id;
 	site->score += (double)gain->wait_ns;
@@ -249,8 +251,11 @@ static bool end_if_idle(void *value, void *context)
 static void export_peaks(const struct site *site, const struct source_env *env, struct unit *unit)
 {
 	for (size_t i = 0; i < site->peak_count; i++) {
-		const char rank[] = { (char)('1' + i), '\0' };
+		char rank[32];
 
+		/* A site that ends and returns must not overwrite the peaks that a window has seen.
+		 */
+		snprintf(rank, sizeof(rank), "%" PRIu64 ".%zu", site->first_drain, i + 1);
 		tally_set(env->tally, unit, &metric_lock_peak, VALUES(site->id, site->type, rank),
 			  (double)site->peaks[i].wait_ns);
 		tally_set(env->tally, unit, &metric_lock_peak_drain,
