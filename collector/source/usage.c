@@ -194,8 +194,13 @@ static void read_pressure(struct visit *visit)
 	for (size_t i = 0; i < ARRAY_SIZE(pressures) && is_v2(visit, HIERARCHY_UNITS); i++) {
 		enum reading reading = pressures[i].reading;
 
-		if (visit->still & 1U << reading && state->was_read[reading])
+		if (visit->still & 1U << reading && state->was_read[reading]) {
+			/* A unit that gets new labels starts without series. */
+			if (!visit->unit->folded)
+				tally_add(visit->usage->env->tally, visit->unit, &metric_pressure,
+					  VALUES(pressures[i].resource), 0);
 			continue;
+		}
 		/* The line for "some" comes first. */
 		if (read_file(visit, HIERARCHY_UNITS, pressures[i].file))
 			add_reading(visit, reading, &metric_pressure, pressures[i].resource,

@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 from harness import workload
+from harness.cgroups import LAYOUT
 from harness.kubernetes import SECRET, Node
 
 pytestmark = pytest.mark.host_only
@@ -101,6 +102,8 @@ def test_a_late_name_loses_no_work(node, prometheus, start_agent, was_pushed):
               for labels, samples in prometheus.history(f'{CPU}{{id="{cgroup.path}"}}')}
     assert totals.keys() == ({None, "late"} if was_pushed else {"late"})
     assert 0.1 <= sum(totals.values()) < 0.2
+    stalls = prometheus.history(f'cgmeter_pressure_seconds_total{{id="{cgroup.path}",pod="late"}}')
+    assert len(stalls) == (0 if LAYOUT == "v1" else 3)
 
 
 def test_a_waiting_container_is_pushed_at_shutdown(node, prometheus, start_agent):
