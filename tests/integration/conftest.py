@@ -10,25 +10,33 @@ from harness.cgroups import CgroupTree
 from harness.prometheus import Prometheus
 from harness.receiver import Receiver
 
-# A guest that QEMU has crashed is booted again, and goes on with the tests that have not passed.
-PASSED = Path("/out/passed")
-not_passed = set()
+# A guest that QEMU has crashed is booted again, and goes on with the tests that have not ended.
+ENDED, FAILURES = Path("/out/ended"), Path("/out/failures")
+RESUMES = IN_GUEST and ENDED.parent.exists()
 
 
 def pytest_collection_modifyitems(items):
     if IN_GUEST:
-        passed = PASSED.read_text().splitlines() if PASSED.exists() else []
+        ended = ENDED.read_text().splitlines() if ENDED.exists() else []
         items[:] = [item for item in items
-                    if not item.get_closest_marker("host_only") and item.nodeid not in passed]
+                    if not item.get_closest_marker("host_only") and item.nodeid not in ended]
 
 
 def pytest_runtest_logreport(report):
-    if not report.passed:
-        not_passed.add(report.nodeid)
-    if IN_GUEST and PASSED.parent.exists() and report.when == "teardown" and \
-            report.nodeid not in not_passed:
-        with PASSED.open("a") as file:
+    if RESUMES and report.failed:
+        with FAILURES.open("a") as file:
+            print(report.nodeid, report.longreprtext, sep="\n", file=file)
+    if RESUMES and report.when == "teardown":
+        with ENDED.open("a") as file:
             print(report.nodeid, file=file)
+
+
+def pytest_sessionfinish(session):
+    if RESUMES and FAILURES.exists() and not session.testsfailed:
+        print("\nFailed before the guest was booted again:", FAILURES.read_text(), sep="\n")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    elif RESUMES and ENDED.exists() and not session.items and not session.testsfailed:
+        session.exitstatus = pytest.ExitCode.OK
 
 
 @pytest.fixture

@@ -116,6 +116,7 @@ boot() {
     qemu_pid=''
     wait
     if hit_by_qemu_race && ((++restarts < 5)); then
+        grep -a -m1 -A20 ' int3: 0000 ' "$scratch/console" | tr -d '\r' >&2
         echo "${0##*/}: QEMU ran stale code in the guest's kernel; booting again" >&2
         boot "$@"
     fi
@@ -124,9 +125,12 @@ boot() {
 
 # With several CPUs, QEMU 7.2 may keep running a breakpoint that the kernel has already patched
 # away. It patches while it boots, and whenever a perf event or tracepoint is switched on or off.
+# A real breakpoint would still be in the oops's dump of the code, as "cc" before the marked byte.
 hit_by_qemu_race() {
     [[ -n $repeatable || (! -s $scratch/stdout && ! -s $scratch/stderr) ]] &&
-        grep -saE -m1 "$KERNEL_TROUBLE| int3: " "$scratch/console" | grep -aq ' int3: 0000 '
+        [ ! -s "$scratch/status" ] &&
+        grep -saE -m1 "$KERNEL_TROUBLE| int3: " "$scratch/console" | grep -aq ' int3: 0000 ' &&
+        ! grep -a -m1 ' Code: ' "$scratch/console" | grep -aq ' cc <'
 }
 
 show_console() {
