@@ -72,8 +72,9 @@ static void judge(struct brake *brake, uint64_t now_ns)
 	brake->judged_at_ns = now_ns;
 	if (pause_ns == 0)
 		return;
-	brake->ops->detach(brake->source);
+	/* The pause counts from here: detaching stops the programs first, and then waits. */
 	brake_collect(brake);
+	brake->ops->detach(brake->source);
 	brake->paused = true;
 	brake->resume_at_ns = now_ns + pause_ns;
 	memcpy(brake->summary, component->summary, sizeof(brake->summary));
