@@ -67,7 +67,10 @@ def test_soak(tmp_path, cgroups, jobs, backend, gauge, start_agent):
     assert [number for number in numbers if backend.page_faults.get(number, 0) < PAGES] == []
     assert backend.accepted_at.keys() == PATHS and watchdog.sums_checked > 0
     assert not {source for source, _ in lost} & {"push", "core", "scrape"}
-    assert rests[-1][0] - rests[0][0] < 256 * KIB and rests[-1][1] - rests[0][1] <= 3
+    # Tables keep their largest size, so memory at rest rises in steps; a leak would keep rising.
+    settled = [memory for memory, _ in rests[len(rests) // 6:]]
+    assert growth(settled, max(len(rests) // 3, 1)) < 256 * KIB
+    assert rests[-1][1] - rests[0][1] <= 3
     # With the profiler: within its bounds for cached answers and open files.
     third = max(MINUTES // 3, 1)
     assert growth(allocated, third) < 6 * MIB + LOCK_SITES_BYTES
