@@ -103,33 +103,55 @@ boot() {
         : >"$scratch/$port"
         ports+=(-chardev "file,id=$port,path=${scratch//,/,,}/$port" -device "virtserialport,chardev=$port,name=$port")
     done
+    rm -f "$scratch"/{console,exceptions,monitor.*}
+    mkfifo "$scratch"/monitor.{in,out}
     args+=" panic=-1 oops=panic sysctl.kernel.hung_task_timeout_secs=30"
     # The log settings come last: the verdict depends on them.
     args+=" psi=1 mitigations=off cryptomgr.notests$append loglevel=5 printk.time=1"
     timeout --foreground -k 5 "$timeout" "${@:3}" "${ports[@]}" -smp "$cpus" -nodefaults -display none -no-reboot \
         -serial "file:$scratch/console" -kernel "$kernel/image" -initrd "$scratch/initrd" \
-        -append "$args" </dev/null >&2 &
+        -monitor "pipe:$scratch/monitor" -D "$scratch/exceptions" -append "$args" </dev/null >&2 &
     qemu_pid=$!
+    [ -z "$repeatable" ] || end_lockup &
     tail -c +1 -f -s 0.1 --pid "$qemu_pid" "$scratch/stdout" &
     tail -c +1 -f -s 0.1 --pid "$qemu_pid" "$scratch/stderr" >&2 &
     wait "$qemu_pid" || status=$?
     qemu_pid=''
     wait
-    if hit_by_qemu_race && ((++restarts < 5)); then
-        grep -a -m1 -A20 ' int3: 0000 ' "$scratch/console" | tr -d '\r' >&2
+    if hit_by_qemu_race && ((++restarts < 7)); then
+        grep -aE -m1 -A20 "$KERNEL_TROUBLE| int3: " "$scratch/console" | tr -d '\r' >&2
         echo "${0##*/}: QEMU ran stale code in the guest's kernel; booting again" >&2
         boot "$@"
     fi
     verdict "$status"
 }
 
+# Ends a guest whose kernel reports a lockup, after a moment of logging its CPUs' exceptions.
+end_lockup() {
+    while kill -0 "$qemu_pid" 2>/dev/null; do
+        if grep -saqE 'soft lockup|rcu: INFO: .*stall' "$scratch/console"; then
+            { echo 'log int'; sleep 1; echo quit; } 1<>"$scratch/monitor.in"
+            return
+        fi
+        sleep 1
+    done
+}
+
 # With several CPUs, QEMU 7.2 may keep running a breakpoint that the kernel has already patched
 # away. It patches while it boots, and whenever a perf event or tracepoint is switched on or off.
-# A real breakpoint would still be in the oops's dump of the code, as "cc" before the marked byte.
 hit_by_qemu_race() {
     [[ -n $repeatable || (! -s $scratch/stdout && ! -s $scratch/stderr) ]] &&
-        [ ! -s "$scratch/status" ] &&
-        grep -saE -m1 "$KERNEL_TROUBLE| int3: " "$scratch/console" | grep -aq ' int3: 0000 ' &&
+        [ ! -s "$scratch/status" ] && { loops_on_breakpoint || died_of_stale_breakpoint; }
+}
+
+# Linux 6.1 finds no breakpoint there, and tries the instruction again for ever.
+loops_on_breakpoint() {
+    [ "$(grep -sac ' v=03 .* cpl=0 ' "$scratch/exceptions")" -gt 100 ] 2>/dev/null
+}
+
+# A real one would still be in the oops's dump of the code, as "cc" before the marked byte.
+died_of_stale_breakpoint() {
+    grep -saE -m1 "$KERNEL_TROUBLE| int3: " "$scratch/console" | grep -aq ' int3: 0000 ' &&
         ! grep -a -m1 ' Code: ' "$scratch/console" | grep -aq ' cc <'
 }
 
