@@ -188,14 +188,19 @@ def test_init_and_ephemeral_containers_are_named(release, cluster):
         release.seen(f'{INFO}{{pod="db-0",container="{name}",image="{TEST_IMAGE}"}}')
 
 
-def test_a_static_pod_and_its_restarted_container_are_named(release):
-    pod = release.ready_pod("default", "app=static")
+def test_a_static_pod_and_its_restarted_container_are_named(release, cluster):
+    def restarted():
+        pod = release.ready_pod("default", "app=static")
+        return pod if pod["status"]["containerStatuses"][0]["restartCount"] else None
+
+    pod = cluster.wait(restarted, "the static pod's restart", START_PATIENCE)
     [status] = pod["status"]["containerStatuses"]
     config_hash = pod["metadata"]["annotations"]["kubernetes.io/config.hash"]
-    for run in (status, status["lastState"]["terminated"]):
-        release.seen(f'{INFO}{{namespace="default",pod="static-{NODE}",container="main",'
-                     f'label_app="static",qos="Guaranteed",pod_uid="{config_hash}",'
-                     f'container_id="{container_id(run)}",workload=""}}')
+    labels = (f'namespace="default",pod="static-{NODE}",container="main",label_app="static",'
+              f'qos="Guaranteed",pod_uid="{config_hash}",workload=""')
+    # The status does not always keep the id of the run before.
+    for match in "=", "!=":
+        release.seen(f'{INFO}{{{labels},container_id{match}"{container_id(status)}"}}')
 
 
 def test_a_job_that_lives_under_a_second_arrives_named(release):
