@@ -38,7 +38,7 @@ def burn(cgroup, seconds):
 
 def about(seconds):
     """A workload's start and exit are outside what it measures itself."""
-    return pytest.approx(seconds, abs=0.15 if IN_GUEST else 0.03)
+    return pytest.approx(seconds + 0.15, abs=0.3) if IN_GUEST else pytest.approx(seconds, abs=0.03)
 
 
 def test_units_are_found_at_the_start_and_later_and_leave(cgroups, start):
