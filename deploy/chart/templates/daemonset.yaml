@@ -77,7 +77,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 90
+            failureThreshold: 300
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
