@@ -179,16 +179,21 @@ int symbols_load(const char *proc, struct symbols **ret)
 int symbols_load_with_bpf(const char *proc, symbols_program_found *found, void *context,
 			  struct symbols **ret)
 {
-	_cleanup_(symbols_freep) struct symbols *symbols = calloc(1, sizeof(*symbols));
 	_cleanup_(fclosep) FILE *file = NULL;
-	char path[PATH_MAX], line[1024];
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/kallsyms", proc);
+	file = fopen(path, "re");
+	return file ? symbols_read(file, found, context, ret) : -errno;
+}
+
+int symbols_read(FILE *file, symbols_program_found *found, void *context, struct symbols **ret)
+{
+	_cleanup_(symbols_freep) struct symbols *symbols = calloc(1, sizeof(*symbols));
+	char line[1024];
 
 	if (!symbols)
 		return -ENOMEM;
-	snprintf(path, sizeof(path), "%s/kallsyms", proc);
-	file = fopen(path, "re");
-	if (!file)
-		return -errno;
 	while (fgets(line, sizeof(line), file)) {
 		int err = add_line(symbols, line, found, context);
 

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/buf.h"
 
@@ -28,6 +29,8 @@ int symbols_load(const char *proc, struct symbols **ret);
 typedef void symbols_program_found(uint64_t address, const char *name, void *context);
 int symbols_load_with_bpf(const char *proc, symbols_program_found *found, void *context,
 			  struct symbols **ret);
+/* The same, from any text in the format of kallsyms. */
+int symbols_read(FILE *file, symbols_program_found *found, void *context, struct symbols **ret);
 void symbols_free(struct symbols *symbols);
 DEFINE_CLEANUP(struct symbols *, symbols_free)
 /* The function that a place is in, without the compiler's suffixes, or NULL. */
