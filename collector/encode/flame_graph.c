@@ -55,7 +55,9 @@ static void add_escaped(struct buf *out, const char *text)
 /* The hue tells the kind of code. Within it, a function has the same shade in every graph. */
 static void add_colour(struct buf *out, const struct call *call, const char *name)
 {
-	static const int hues[] = { [CODE_USER] = 14, [CODE_KERNEL] = 190, [CODE_JIT] = 90 };
+	static const int hues[] = {
+		[CODE_USER] = 14, [CODE_KERNEL] = 190, [CODE_JIT] = 90, [CODE_GUEST] = 260
+	};
 	uint32_t shade = 0;
 
 	for (; *name; name++)

@@ -26,6 +26,7 @@ static void fold_children(struct folder *folder, const struct call *parent)
 			if (path->data[i] == ';')
 				path->data[i] = ':';
 		buf_add_text(path, call->kind == CODE_KERNEL ? "_[k]" : "");
+		buf_add_text(path, call->kind == CODE_GUEST ? "_[g]" : "");
 		if (call->self > 0 && !path->failed)
 			buf_printf(folder->out, "%s %" PRIu64 "\n", path->data, call->self);
 		buf_add_text(path, ";");

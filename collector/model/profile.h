@@ -14,7 +14,8 @@ enum code_kind {
 	CODE_USER,
 	CODE_KERNEL,
 	CODE_JIT,
-	CODE_NOTE, /* no code, but a remark such as [guest] */
+	CODE_GUEST, /* a virtual machine's kernel */
+	CODE_NOTE,  /* no code, but a remark such as [guest] */
 };
 
 struct source_line {

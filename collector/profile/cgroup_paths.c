@@ -41,7 +41,8 @@ const char *cgroup_paths_find(const struct cgroup_paths *paths, uint64_t id)
 	return known ? known->path : NULL;
 }
 
-static void scan_below(struct cgroup_paths *paths, char *path, size_t mount_length, int depth)
+static void scan_below(struct cgroup_paths *paths, char *path, size_t mount_length, int depth,
+		       bool (*go_on)(void *context), void *context)
 {
 	_cleanup_(closedirp) DIR *dir = depth < DEPTH_MAX ? opendir(path) : NULL;
 	size_t length = strlen(path);
@@ -53,16 +54,19 @@ static void scan_below(struct cgroup_paths *paths, char *path, size_t mount_leng
 			continue;
 		snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name);
 		cgroup_paths_add(paths, entry->d_ino, path + mount_length);
-		scan_below(paths, path, mount_length, depth + 1);
+		if (!go_on(context))
+			return;
+		scan_below(paths, path, mount_length, depth + 1, go_on, context);
 	}
 }
 
-void cgroup_paths_scan(struct cgroup_paths *paths, const char *mount)
+void cgroup_paths_scan(struct cgroup_paths *paths, const char *mount, bool (*go_on)(void *context),
+		       void *context)
 {
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s", mount);
-	scan_below(paths, path, strlen(path), 0);
+	scan_below(paths, path, strlen(path), 0, go_on, context);
 }
 
 static bool drop_if_gone(void *value, void *context)

@@ -15,11 +15,16 @@ void machine_model_done(struct machine_model *machine)
 	tasks_done(&machine->tasks);
 	files_done(&machine->files);
 	kernel_map_done(&machine->kernel);
+	guest_map_done(&machine->guest);
+	lbr_stitcher_done(&machine->stitcher);
 	cgroup_paths_done(&machine->cgroups);
 }
 
 void machine_model_apply(struct machine_model *machine, const struct record *record)
 {
+	if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT ||
+	    (record->type == PERF_RECORD_COMM && record->is_exec))
+		lbr_stitcher_forget(&machine->stitcher, record->tid);
 	if (record->type == PERF_RECORD_KSYMBOL)
 		kernel_map_apply(&machine->kernel, record);
 	else if (record->type != PERF_RECORD_CGROUP)
@@ -98,10 +103,46 @@ static void add_user_frames(struct machine_model *machine, struct process *proce
 		add_note(chain, "[truncated]");
 }
 
+static bool is_outermost(const struct site *site)
+{
+	return site && site->rules.are_known && site->rules.return_address.base == BASE_UNDEFINED;
+}
+
+/*
+ * The leaf is the sampled instruction. The innermost call's target, which perf takes, may be a PLT
+ * entry or a function that has left by a tail call. A stack that does not fill the ring can still
+ * be incomplete: the ring was empty when sampling began, and older kernels clear it at each switch.
+ */
+static void add_lbr_frames(struct machine_model *machine, struct process *process,
+			   const struct record *record, struct call_chain *chain)
+{
+	uint64_t addresses[1 + PROFILE_DEPTH_MAX];
+	const struct site *site = NULL;
+	struct unwinder unwinder;
+	size_t count, done;
+
+	if (!unwinder_start(&unwinder, &record->sample))
+		return;
+	addresses[0] = unwinder_address(&unwinder);
+	count = 1 + lbr_stitcher_calls(&machine->stitcher, record, addresses + 1);
+	for (done = 0; done < count && has_room(chain); done++) {
+		uint64_t address = addresses[done];
+		const struct mapping *mapping = process ? process_find(process, address) : NULL;
+
+		if (!mapping)
+			break;
+		site = binaries_find(&machine->binaries, process, mapping, address);
+		chain->frames[chain->depth++] = user_frame(mapping, site, address);
+	}
+	if (done < count || !is_outermost(site))
+		add_note(chain, done == 0 ? "[unknown]" : "[truncated]");
+}
+
 void machine_model_resolve(struct machine_model *machine, const struct record *record,
 			   struct call_chain *ret)
 {
 	const struct sample_record *sample = &record->sample;
+	struct process *process = idmap_get(&machine->tasks.processes, record->pid);
 	const struct thread *thread = idmap_get(&machine->tasks.threads, record->tid);
 
 	ret->cgroup_id = sample->cgroup_id;
@@ -109,14 +150,19 @@ void machine_model_resolve(struct machine_model *machine, const struct record *r
 	ret->thread_name = thread && thread->name[0] ? thread->name : "[unknown]";
 	ret->weight = sample->period;
 	ret->depth = 0;
-	/* A guest's addresses mean nothing here. */
+	if (sample->in_guest_kernel)
+		ret->frames[ret->depth++] =
+			guest_map_frame(&machine->guest, record->pid, sample->ip);
 	if (sample->in_guest) {
 		add_note(ret, "[guest]");
 		return;
 	}
 	binaries_tidy(&machine->binaries, clock_monotonic_ns());
 	add_kernel_frames(machine, sample, ret);
-	add_user_frames(machine, idmap_get(&machine->tasks.processes, record->pid), sample, ret);
+	if (sample->lbr)
+		add_lbr_frames(machine, process, record, ret);
+	else
+		add_user_frames(machine, process, sample, ret);
 	if (ret->depth == 0)
 		add_note(ret, "[unknown]");
 }

@@ -3,7 +3,9 @@
 
 #include "profile/binaries.h"
 #include "profile/cgroup_paths.h"
+#include "profile/guest_map.h"
 #include "profile/kernel_map.h"
+#include "profile/lbr_stitcher.h"
 
 /* Start from all zeros. It points into itself, so it must not move. */
 struct machine_model {
@@ -11,6 +13,8 @@ struct machine_model {
 	struct tasks tasks;
 	struct binaries binaries;
 	struct kernel_map kernel;
+	struct guest_map guest;
+	struct lbr_stitcher stitcher;
 	struct cgroup_paths cgroups;
 	const char *cgroup_mount; /* of a v1 perf_event hierarchy; NULL if ids are enough */
 };

@@ -131,6 +131,16 @@ static void deliver_until(struct ordered_queue *queue, uint64_t limit_ns,
 	}
 }
 
+bool ordered_queue_is_crowded(const struct ordered_queue *queue)
+{
+	return queue->block_count * POOL_CHUNK_SIZE > queue->size_max / 4;
+}
+
+void ordered_queue_hold_from(struct ordered_queue *queue, uint64_t time_ns)
+{
+	queue->round_limit_ns = MIN(queue->round_limit_ns, time_ns - 1);
+}
+
 void ordered_queue_end_round(struct ordered_queue *queue, ordered_queue_deliver *deliver,
 			     void *context)
 {

@@ -2,9 +2,9 @@
  * Samples every CPU, on a thread of its own: rings, then the ordering queue, then the model of the
  * machine, then a profile. No function here waits for that thread's work, but profiler_finish().
  *
- * In the agent, memory is bounded by 12 MiB of rings (but at least 64 KiB a CPU), 12 MiB of queue,
- * which is about 400 samples with full stack copies, 6 MiB of cached answers and 6 MiB for an
- * interval's stacks. The parser starts afresh above 16 MiB, and one file can take it to 72 MiB.
+ * In the agent, memory is bounded by 12 MiB of rings (but 0.2 s of samples for each CPU), 12 MiB of
+ * queue, which is about 400 samples with full stack copies, 6 MiB of cached answers and 6 MiB for
+ * an interval's stacks. The parser starts afresh above 16 MiB, and one file can take it to 72 MiB.
  */
 #pragma once
 
@@ -30,6 +30,7 @@ struct profiler_report {
 	bool lacks_kernel_symbols;
 	bool lacks_files;	  /* other users' processes are closed to us */
 	bool is_denied_processes; /* they are closed although we have the capabilities */
+	bool has_several_guests;  /* more than one process ran a guest that guest_kallsyms named */
 	bool lacks_processes;	  /* we are in a PID namespace that hides some */
 };
 
@@ -38,15 +39,13 @@ struct profiler_options {
 	const char *cgroup_mount; /* where perf_event is, if that is not the units' hierarchy */
 	/* With no codes: cycles if the machine can sample them, else cpu-clock. */
 	struct sampling sampling;
+	const char *guest_kallsyms; /* a copy of a guest's /proc/kallsyms, or NULL */
 	uint64_t memory; /* the bytes to get by with; each part's limit is a share of this */
 	const uint64_t *ignored; /* cgroups whose samples are not wanted */
 	size_t ignored_count;
 };
 
 struct profiler;
-
-/* Adds the code and name of cpu-clock. */
-void sampling_use_clock(struct sampling *sampling);
 
 int profiler_start(const struct profiler_options *options, struct profiler **ret,
 		   struct error *error);

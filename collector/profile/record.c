@@ -8,6 +8,8 @@
 
 #define MOUNT_NAMESPACE_INDEX 5
 #define REGISTERS_SIZE (REGISTER_COUNT * sizeof(uint64_t))
+/* Beside the registers, what follows the LBR: their ABI, the stack's size of 0, and the cgroup. */
+#define LBR_TAIL_SIZE (3 * sizeof(uint64_t))
 
 /* What ends every record but a sample. */
 struct trailer {
@@ -23,13 +25,21 @@ struct cursor {
 void record_configure(struct perf_event_attr *attr, uint32_t stack_size)
 {
 	attr->size = sizeof(*attr);
-	attr->sample_type = RECORD_SAMPLE_TYPE;
+	attr->sample_type |= RECORD_SAMPLE_TYPE;
 	attr->sample_regs_user = REGISTERS_MASK;
 	attr->sample_stack_user = stack_size;
 	attr->sample_id_all = 1;
 	/* The default clock is each CPU's own, and cannot order the records of several. */
 	attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
+}
+
+void record_ask_for_lbr(struct perf_event_attr *attr)
+{
+	attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
+				   PERF_SAMPLE_BRANCH_NO_CYCLES | PERF_SAMPLE_BRANCH_NO_FLAGS |
+				   PERF_SAMPLE_BRANCH_HW_INDEX;
 }
 
 void record_ask_for_sideband(struct perf_event_attr *attr)
@@ -76,17 +86,34 @@ static void take_task(struct cursor *cursor, struct record *record)
 	record->tid = take_u32(cursor);
 }
 
-static void parse_sample(struct cursor *cursor, uint16_t misc, struct record *record)
+static void parse_lbr(struct cursor *cursor, struct sample_record *sample)
+{
+	uint64_t count = take_u64(cursor);
+	size_t rest = cursor->end - cursor->at;
+	/* A sample for which the PMU read no LBR has the count 0 and no index. Only its size tells.
+	 */
+	bool has_index =
+		count > 0 || (rest != LBR_TAIL_SIZE && rest != LBR_TAIL_SIZE + REGISTERS_SIZE);
+
+	sample->lbr_index = has_index ? take_u64(cursor) : UINT64_MAX;
+	sample->lbr = take(cursor, count, sizeof(*sample->lbr));
+	sample->lbr_count = MIN(count, LBR_SIZE_MAX);
+}
+
+static void parse_sample(struct cursor *cursor, uint16_t misc, bool has_lbr, struct record *record)
 {
 	struct sample_record *sample = &record->sample;
 	uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	uint64_t length, abi, size;
 
+	sample->ip = take_u64(cursor);
 	take_task(cursor, record);
 	record->time_ns = take_u64(cursor);
 	sample->period = take_u64(cursor);
 	sample->chain_length = length = take_u64(cursor);
 	sample->chain = take(cursor, length, sizeof(uint64_t));
+	if (has_lbr)
+		parse_lbr(cursor, sample);
 	abi = take_u64(cursor);
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
 		sample->registers = take(cursor, 1, REGISTERS_SIZE);
@@ -103,8 +130,8 @@ static void parse_sample(struct cursor *cursor, uint16_t misc, struct record *re
 		sample->stack_size = MIN(size, filled) & ~7ULL;
 	}
 	sample->cgroup_id = take_u64(cursor);
-	sample->in_guest =
-		mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+	sample->in_guest_kernel = mode == PERF_RECORD_MISC_GUEST_KERNEL;
+	sample->in_guest = sample->in_guest_kernel || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
 static void parse_mmap(struct cursor *cursor, struct record *record)
@@ -169,7 +196,7 @@ static bool parse_other(struct cursor *cursor, uint16_t misc, struct record *rec
 	}
 }
 
-bool record_parse(const struct perf_event_header *raw, struct record *ret)
+bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct record *ret)
 {
 	struct cursor cursor = { (const char *)(raw + 1), (const char *)raw + raw->size };
 
@@ -178,7 +205,7 @@ bool record_parse(const struct perf_event_header *raw, struct record *ret)
 	if (raw->size < sizeof(*raw) + sizeof(struct trailer))
 		return false;
 	if (raw->type == PERF_RECORD_SAMPLE) {
-		parse_sample(&cursor, raw->misc, ret);
+		parse_sample(&cursor, raw->misc, has_lbr, ret);
 		return !cursor.overrun;
 	}
 	cursor.end -= sizeof(struct trailer);
@@ -193,7 +220,8 @@ size_t record_size(const struct record *record)
 	if (record->type != PERF_RECORD_SAMPLE)
 		return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
 	return sizeof(*record) + sample->chain_length * sizeof(uint64_t) +
-	       (sample->registers ? REGISTERS_SIZE : 0) + sample->stack_size;
+	       sample->lbr_count * sizeof(*sample->lbr) + (sample->registers ? REGISTERS_SIZE : 0) +
+	       sample->stack_size;
 }
 
 static const void *put(char **room, const void *data, size_t size)
@@ -214,6 +242,7 @@ void record_copy(struct record *to, const struct record *from)
 	*to = *from;
 	if (to->type == PERF_RECORD_SAMPLE) {
 		sample->chain = put(&room, sample->chain, sample->chain_length * sizeof(uint64_t));
+		sample->lbr = put(&room, sample->lbr, sample->lbr_count * sizeof(*sample->lbr));
 		sample->registers = put(&room, sample->registers, REGISTERS_SIZE);
 		sample->stack = put(&room, sample->stack, sample->stack_size);
 	} else if (to->text) {

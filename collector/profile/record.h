@@ -6,17 +6,28 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RECORD_SAMPLE_TYPE                                                                 \
-	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
-	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
+#define RECORD_SAMPLE_TYPE                                                          \
+	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | \
+	 PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |   \
+	 PERF_SAMPLE_CGROUP)
+
+#define LBR_SIZE_MAX 64
+
+/* A call that has not returned, laid out as struct perf_branch_entry. */
+struct lbr_entry {
+	uint64_t from, to, flags;
+};
 
 struct sample_record {
+	uint64_t ip; /* in a guest, all that there is of the stack */
 	uint64_t period, cgroup_id;
-	const uint64_t *chain;	   /* the kernel's walk, with PERF_CONTEXT_ marks */
-	const uint64_t *registers; /* NULL without a 64-bit user half */
-	const char *stack;	   /* a copy, from the user stack pointer up */
-	uint32_t chain_length, stack_size;
-	bool in_guest;
+	const uint64_t *chain;	     /* the kernel's walk, with PERF_CONTEXT_ marks */
+	const uint64_t *registers;   /* NULL without a 64-bit user half */
+	const char *stack;	     /* a copy, from the user stack pointer up */
+	const struct lbr_entry *lbr; /* innermost first; NULL unless they were asked for */
+	uint64_t lbr_index; /* the first one's place in the CPU's ring; all ones if unknown */
+	uint32_t chain_length, stack_size, lbr_count;
+	bool in_guest, in_guest_kernel;
 };
 
 struct mmap_record {
@@ -50,10 +61,12 @@ struct record {
 
 /* Asks for the records, and the layout, that record_parse() reads. */
 void record_configure(struct perf_event_attr *attr, uint32_t stack_size);
+/* For samples with the LBR's call stack, which record_parse() must be told of. */
+void record_ask_for_lbr(struct perf_event_attr *attr);
 /* For the records about tasks, mappings, cgroups and kernel symbols. */
 void record_ask_for_sideband(struct perf_event_attr *attr);
 /* The result points into raw. False for a type that we have no use for, or a short record. */
-bool record_parse(const struct perf_event_header *raw, struct record *ret);
+bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct record *ret);
 /* The room that record_copy() needs. */
 size_t record_size(const struct record *record);
 /* Copies a record, and behind it all that it points to. */

@@ -19,6 +19,8 @@
 /* What the kernel lets anyone lock for each CPU, unless perf_event_mlock_kb was changed. */
 #define RING_SIZE_USUAL (512 * 1024UL)
 #define RING_SIZE_MAX (8 * 1024 * 1024UL)
+/* About what a sample has beside its stack: the registers and the kernel's walk. */
+#define SAMPLE_HEAD_SIZE 512
 #define SIDEBAND_SIZE (128 * 1024UL)
 #define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
 
@@ -26,6 +28,7 @@ struct ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL while the CPU is not sampled */
 	size_t size;
+	bool is_sideband;
 	uint64_t enabled_ns;
 };
 
@@ -38,7 +41,7 @@ struct rings {
 	struct sampling sampling;
 	char *sys;
 	int epoll_fd;
-	bool is_enabled;
+	enum rings_state state;
 	size_t ring_size, page_size;
 	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around */
 	int count;
@@ -87,7 +90,6 @@ static int open_ring(struct rings *rings, struct perf_event_attr attr, int cpu, 
 
 	record_configure(&attr, rings->sampling.stack_size);
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-	attr.disabled = !rings->is_enabled;
 	attr.watermark = 1;
 	attr.wakeup_watermark = size / 4;
 	fd = open_event(attr, cpu);
@@ -99,7 +101,7 @@ static int open_ring(struct rings *rings, struct perf_event_attr attr, int cpu, 
 	page = mmap(NULL, rings->page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (page == MAP_FAILED)
 		return errno == EPERM ? -ENOBUFS : -errno;
-	*ret = (struct ring){ TAKE_FD(fd), page, size };
+	*ret = (struct ring){ TAKE_FD(fd), page, size, attr.task };
 	return 0;
 }
 
@@ -114,10 +116,13 @@ static int open_cpu(struct rings *rings, int cpu)
 	if (!code)
 		return -ENODEV;
 	attr = code->attr;
-	attr.freq = 1;
-	attr.sample_freq = rings->sampling.frequency;
+	attr.disabled = rings->state != RINGS_ALL;
+	sampling_set_rate(&rings->sampling, cpu, &attr);
+	if (rings->sampling.lbr_size)
+		record_ask_for_lbr(&attr);
 	/* Most PMUs refuse this bit. The idle task's samples are dropped later as well. */
 	attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
+	sideband.disabled = rings->state == RINGS_OFF;
 	sideband.exclude_kernel = attr.exclude_kernel;
 	record_ask_for_sideband(&sideband);
 	err = open_ring(rings, attr, cpu, rings->ring_size, &rings->items[cpu].samples);
@@ -146,14 +151,25 @@ static int open_all(struct rings *rings, const struct cpus *online)
 	return result;
 }
 
-static int explain(const struct sampling *sampling, const char *proc, int err, struct error *error)
+/* The kernel checks this only for a frequency, and throttles a period. */
+static int check_rate(const struct sampling *sampling, const char *proc, struct error *error)
 {
-	bool is_denied = err == -EACCES || err == -EPERM;
 	char path[PATH_MAX];
-	struct error cause;
 	uint64_t rate_max;
 
 	snprintf(path, sizeof(path), "%s/sys/kernel/perf_event_max_sample_rate", proc);
+	if (file_read_u64(AT_FDCWD, path, &rate_max) == 0 && sampling->frequency > rate_max)
+		return error_set(error, -EINVAL,
+				 "%u Hz is above kernel.perf_event_max_sample_rate, %" PRIu64,
+				 sampling->frequency, rate_max);
+	return 0;
+}
+
+static int explain(const struct sampling *sampling, int err, struct error *error)
+{
+	bool is_denied = err == -EACCES || err == -EPERM;
+	struct error cause;
+
 	if (diagnose_seccomp(SYS_perf_event_open, &cause) ||
 	    (is_denied && (diagnose_user_namespace(&cause) ||
 			   (has_capability(CAP_SYS_ADMIN) && diagnose_security_module(&cause)))))
@@ -166,14 +182,23 @@ static int explain(const struct sampling *sampling, const char *proc, int err, s
 		return error_set(error, err,
 				 "not allowed to lock memory for the sample rings: grant "
 				 "CAP_IPC_LOCK, or raise `ulimit -l`");
-	if (file_read_u64(AT_FDCWD, path, &rate_max) == 0 && sampling->frequency > rate_max)
+	if (sampling->lbr_size && (err == -EOPNOTSUPP || err == -EINVAL))
 		return error_set(error, err,
-				 "%u Hz is above kernel.perf_event_max_sample_rate, %" PRIu64,
-				 sampling->frequency, rate_max);
+				 "this machine cannot sample %s with call stacks from its LBR, "
+				 "which takes an Intel CPU from Haswell on and an event of the "
+				 "core; leave out --call-graph lbr",
+				 sampling->name);
 	if (err == -ENOENT || err == -EOPNOTSUPP)
 		return error_set(error, err, "this machine cannot sample %s", sampling->name);
 	return error_set(error, err, "cannot sample %s: %s%s", sampling->name, ERRNO_TEXT(err),
 			 err == -EINVAL || err == -E2BIG ? " (profiles need Linux 5.7)" : "");
+}
+
+static size_t bytes_per_second(const struct sampling *sampling)
+{
+	return (SAMPLE_HEAD_SIZE + sampling->stack_size +
+		sampling->lbr_size * sizeof(struct lbr_entry)) *
+	       sampling->frequency;
 }
 
 /*
@@ -182,7 +207,7 @@ static int explain(const struct sampling *sampling, const char *proc, int err, s
  */
 static size_t choose_size(const struct sampling *sampling, size_t least, size_t budget)
 {
-	size_t per_second = (size_t)sampling->stack_size * sampling->frequency, size = least;
+	size_t per_second = bytes_per_second(sampling), size = least;
 
 	while (size < MIN(MAX(per_second / 2, RING_SIZE_USUAL), RING_SIZE_MAX) &&
 	       (2 * size <= budget || size < per_second / 5))
@@ -202,6 +227,9 @@ int rings_new(const struct sampling *sampling, const char *proc, const char *sys
 	if (err < 0)
 		return error_set(error, err, "cannot list the CPUs in %s: %s", sys,
 				 ERRNO_TEXT(err));
+	err = check_rate(sampling, proc, error);
+	if (err < 0)
+		return err;
 	rings = calloc(1, sizeof(*rings) + possible.end * sizeof(rings->items[0]));
 	if (!rings)
 		return error_no_memory(error);
@@ -219,7 +247,7 @@ int rings_new(const struct sampling *sampling, const char *proc, const char *sys
 	while ((err = open_all(rings, &online)) == -ENOBUFS && rings->ring_size > least)
 		rings->ring_size /= 2;
 	if (err < 0)
-		return explain(sampling, proc, err, error);
+		return explain(sampling, err, error);
 	*ret = TAKE_PTR(rings);
 	return 0;
 }
@@ -240,9 +268,16 @@ int rings_fd(const struct rings *rings)
 	return rings->epoll_fd;
 }
 
-/* Returns whether the ring had overflowed. */
-static bool read_ring(struct rings *rings, struct ring *ring,
-		      void (*each)(struct record *record, void *context), void *context)
+uint64_t rings_bytes_per_second(const struct rings *rings)
+{
+	uint64_t count = 0;
+
+	for (int cpu = 0; cpu < rings->count; cpu++)
+		count += rings->items[cpu].samples.page != NULL;
+	return count * bytes_per_second(&rings->sampling);
+}
+
+static void read_ring(struct rings *rings, struct ring *ring, struct rings_pass *pass)
 {
 	const char *data = (const char *)ring->page + rings->page_size;
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
@@ -256,33 +291,39 @@ static bool read_ring(struct rings *rings, struct ring *ring,
 		size_t size = raw->size;
 		struct record record;
 
-		if (size < sizeof(*raw))
+		if (size < sizeof(*raw)) {
+			tail = head;
 			break;
+		}
 		if (size > to_end) {
 			memcpy(mempcpy(rings->joined, raw, to_end), data, size - to_end);
 			raw = (const void *)rings->joined;
 		}
 		has_lost |= raw->type == PERF_RECORD_LOST;
-		if (record_parse(raw, &record))
-			each(&record, context);
+		if (record_parse(raw, rings->sampling.lbr_size > 0, &record)) {
+			if (!ring->is_sideband && record.time_ns > pass->until_ns &&
+			    head - tail <= ring->size / 2) {
+				pass->unread_ns = MIN(pass->unread_ns, record.time_ns);
+				break;
+			}
+			pass->each(&record, pass->context);
+		}
 		tail += size;
 	}
-	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
-	return has_lost;
+	__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+	pass->has_lost_sideband |= ring->is_sideband && has_lost;
 }
 
-bool rings_read(struct rings *rings, void (*each)(struct record *record, void *context),
-		void *context)
+void rings_read(struct rings *rings, struct rings_pass *pass)
 {
-	bool has_lost_sideband = false;
-
+	pass->unread_ns = UINT64_MAX;
+	pass->has_lost_sideband = false;
 	for (int cpu = 0; cpu < rings->count; cpu++) {
 		if (!rings->items[cpu].samples.page)
 			continue;
-		has_lost_sideband |= read_ring(rings, &rings->items[cpu].sideband, each, context);
-		read_ring(rings, &rings->items[cpu].samples, each, context);
+		read_ring(rings, &rings->items[cpu].sideband, pass);
+		read_ring(rings, &rings->items[cpu].samples, pass);
 	}
-	return has_lost_sideband;
 }
 
 /* Going offline switches a CPU's events off for good, and all that shows is a clock that stands. */
@@ -310,16 +351,18 @@ bool rings_follow_cpus(struct rings *rings)
 	return opened;
 }
 
-void rings_enable(struct rings *rings, bool is_enabled)
+static void enable_ring(const struct ring *ring, bool was_enabled, bool is_enabled)
 {
-	unsigned long request = is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+	if (ring->page && was_enabled != is_enabled)
+		ioctl(ring->fd, is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
 
-	if (TAKE(rings->is_enabled, is_enabled) == is_enabled)
-		return;
+void rings_enable(struct rings *rings, enum rings_state state)
+{
+	enum rings_state before = TAKE(rings->state, state);
+
 	for (int cpu = 0; cpu < rings->count; cpu++) {
-		if (!rings->items[cpu].samples.page)
-			continue;
-		ioctl(rings->items[cpu].sideband.fd, request, 0);
-		ioctl(rings->items[cpu].samples.fd, request, 0);
+		enable_ring(&rings->items[cpu].sideband, before != RINGS_OFF, state != RINGS_OFF);
+		enable_ring(&rings->items[cpu].samples, before == RINGS_ALL, state == RINGS_ALL);
 	}
 }

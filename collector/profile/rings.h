@@ -5,22 +5,24 @@
  */
 #pragma once
 
-#include "base/cpus.h"
 #include "base/error.h"
 #include "profile/record.h"
+#include "profile/sampling.h"
 
-#define SAMPLING_CODES_MAX 4
+enum rings_state {
+	RINGS_OFF,
+	RINGS_SIDEBAND, /* only the records about tasks */
+	RINGS_ALL,
+};
 
-/* What to sample. A machine with unlike cores has a code for each kind. */
-struct sampling {
-	struct sampling_code {
-		struct perf_event_attr attr;
-		struct cpus cpus; /* empty: any */
-	} codes[SAMPLING_CODES_MAX];
-	size_t code_count;
-	char name[128];
-	uint32_t frequency;
-	uint32_t stack_size; /* bytes of the user stack that each sample copies */
+/* One pass over all rings. Set the first three. */
+struct rings_pass {
+	uint64_t until_ns; /* later samples stay in their ring, unless it is more than half full */
+	void (*each)(struct record *record, void *context);
+	void *context;
+
+	uint64_t unread_ns; /* of the oldest sample that stayed, or UINT64_MAX */
+	bool has_lost_sideband;
 };
 
 struct rings;
@@ -33,10 +35,10 @@ void rings_free(struct rings *rings);
 DEFINE_CLEANUP(struct rings *, rings_free)
 /* Readable when a ring is filling up. */
 int rings_fd(const struct rings *rings);
-/* One pass over all rings. Returns whether records about tasks were lost. */
-bool rings_read(struct rings *rings, void (*each)(struct record *record, void *context),
-		void *context);
+/* What the rings of samples can fill with when all CPUs are busy. */
+uint64_t rings_bytes_per_second(const struct rings *rings);
+void rings_read(struct rings *rings, struct rings_pass *pass);
 /* Follows CPUs that came or went. Returns whether one has run unwatched. */
 bool rings_follow_cpus(struct rings *rings);
-/* Starts or ends the sampling. What the rings hold can still be read afterwards. */
-void rings_enable(struct rings *rings, bool is_enabled);
+/* Chooses what the kernel writes from now on. What the rings hold can still be read. */
+void rings_enable(struct rings *rings, enum rings_state state);

@@ -75,7 +75,8 @@ static bool read_mappings(struct tasks *tasks, struct process *process, uint32_t
 	return has_any;
 }
 
-static void read_process(struct tasks *tasks, uint32_t pid, bool *ret_denied)
+static void read_process(struct tasks *tasks, uint32_t pid, bool (*go_on)(void *context),
+			 void *context, bool *ret_denied)
 {
 	_cleanup_(closedirp) DIR *dir = NULL;
 	bool has_mappings = false;
@@ -83,7 +84,7 @@ static void read_process(struct tasks *tasks, uint32_t pid, bool *ret_denied)
 
 	snprintf(path, sizeof(path), "%s/%u/task", tasks->files->proc, pid);
 	dir = opendir(path);
-	for (uint32_t tid; dir && (tid = next_number(dir));) {
+	for (uint32_t tid; dir && (tid = next_number(dir)) && go_on(context);) {
 		struct thread *thread = tasks_thread(tasks, pid, tid);
 
 		if (!thread)
@@ -111,7 +112,7 @@ void tasks_scan(struct tasks *tasks, bool (*go_on)(void *context), void *context
 	for (uint32_t pid; (pid = next_number(dir)) && go_on(context);) {
 		bool was_denied = false;
 
-		read_process(tasks, pid, &was_denied);
+		read_process(tasks, pid, go_on, context, &was_denied);
 		denied += was_denied;
 	}
 	/* One process, such as init, may be shielded from all. A policy on the agent hides many. */

@@ -15,6 +15,7 @@ _cgmeter_choices() {
     'why --format') echo text json ;;
     'locks --format') echo table json ;;
     'profile --format') echo pprof folded svg ;;
+    'profile --call-graph') echo dwarf lbr ;;
     'locks --by') echo caller lock type container ;;
     'locks --sort') echo total contended max avg ;;
     'top --sort') echo cpu ipc misses cpu-wait lock-wait io-wait memory-wait file_lock-wait \

@@ -2,10 +2,14 @@
 #include "support.h"
 
 #include "base/text.h"
-#include "profile/tasks.h"
+#include "model/profile.h"
+#include "profile/lbr_stitcher.h"
 #include "profile/unwind.h"
 
 #define FRAMES_MAX 64
+/* The event's attributes say this. Here a flag that the parser does not look at stands in. */
+#define MISC_HAS_LBR PERF_RECORD_MISC_EXT_RESERVED
+#define RING_SIZE 4
 
 static bool lies_in(const void *part, size_t size, const void *whole, size_t whole_size)
 {
@@ -24,6 +28,8 @@ static void check_within(const struct record *record, const void *block, size_t 
 	}
 	CHECK(lies_in(sample->chain, sample->chain_length * sizeof(uint64_t), block, size));
 	CHECK(lies_in(sample->registers, REGISTER_COUNT * sizeof(uint64_t), block, size));
+	CHECK(lies_in(sample->lbr, sample->lbr_count * sizeof(*sample->lbr), block, size));
+	CHECK(sample->in_guest || !sample->in_guest_kernel);
 	CHECK(lies_in(sample->stack, sample->stack_size, block, size));
 }
 
@@ -61,13 +67,23 @@ static void check_mappings(const struct tasks *tasks)
 	}
 }
 
-static void take_record(struct tasks *tasks, const struct perf_event_header *raw,
-			struct choices rest)
+static void check_stitching(struct lbr_stitcher *stitcher, const struct record *record)
+{
+	uint64_t calls[PROFILE_DEPTH_MAX];
+	size_t count = lbr_stitcher_calls(stitcher, record, calls);
+
+	CHECK(count >= record->sample.lbr_count && count <= PROFILE_DEPTH_MAX);
+	for (size_t i = 0; i < record->sample.lbr_count; i++)
+		CHECK(calls[i] == record->sample.lbr[i].from);
+}
+
+static void take_record(struct tasks *tasks, struct lbr_stitcher *stitcher,
+			const struct perf_event_header *raw, struct choices rest)
 {
 	_cleanup_free_ struct record *copy = NULL;
 	struct record record;
 
-	if (!record_parse(raw, &record))
+	if (!record_parse(raw, raw->misc & MISC_HAS_LBR, &record))
 		return;
 	check_within(&record, raw, raw->size);
 	copy = malloc(record_size(&record));
@@ -80,6 +96,10 @@ static void take_record(struct tasks *tasks, const struct perf_event_header *raw
 		tasks_sweep(tasks, record.time_ns);
 	else
 		tasks_apply(tasks, copy);
+	if (record.type == PERF_RECORD_SAMPLE)
+		check_stitching(stitcher, copy);
+	else
+		lbr_stitcher_sweep(stitcher, tasks);
 	check_mappings(tasks);
 }
 
@@ -101,6 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(files_done) struct files files = { .proc = "proc" };
 	_cleanup_(tasks_done) struct tasks tasks = { .files = &files };
+	_cleanup_(lbr_stitcher_done) struct lbr_stitcher stitcher = { RING_SIZE };
 	struct choices choices = { data, size };
 
 	while (choices.size > 0) {
@@ -112,7 +133,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		words = memcpy(malloc(header.size), &header, sizeof(header));
 		for (size_t i = 1; i < header.size / sizeof(*words); i++)
 			words[i] = choose_word(&choices);
-		take_record(&tasks, (const void *)words, choices);
+		take_record(&tasks, &stitcher, (const void *)words, choices);
 	}
 	return 0;
 }

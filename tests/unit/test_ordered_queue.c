@@ -85,6 +85,7 @@ static void a_sample_is_parsed_whole_or_not_at_all(_unused_ void **state)
 {
 	struct {
 		struct perf_event_header header;
+		uint64_t ip;
 		uint32_t pid, tid;
 		uint64_t time, period, length, chain[2], abi, registers[REGISTER_COUNT];
 		uint64_t size, stack[4], filled, cgroup;
@@ -97,16 +98,16 @@ static void a_sample_is_parsed_whole_or_not_at_all(_unused_ void **state)
 		  .cgroup = 77 };
 	struct record record;
 
-	assert_true(record_parse(&raw.header, &record));
+	assert_true(record_parse(&raw.header, false, &record));
 	assert_int_equal(record.tid, 8);
 	assert_int_equal(record.sample.cgroup_id, 77);
 	assert_int_equal(record.sample.stack_size, 16);
 	assert_true(record.sample.in_guest);
 	raw.size = 28;
-	assert_false(record_parse(&raw.header, &record));
+	assert_false(record_parse(&raw.header, false, &record));
 	raw.size = 32;
 	while ((raw.header.size -= 8) > 0)
-		assert_false(record_parse(&raw.header, &record));
+		assert_false(record_parse(&raw.header, false, &record));
 }
 
 int main(void)

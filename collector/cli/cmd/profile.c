@@ -18,6 +18,7 @@
 #include "query/unit_lookup.h"
 
 #define BEGINNING_POLL_MS 5
+#define BEGINNING_PATIENCE_NS (60 * NS_PER_SECOND)
 #define PROGRESS_EVERY_MS 200
 #define FINISH_PATIENCE_NS (60 * NS_PER_SECOND)
 
@@ -57,13 +58,20 @@ static void ignore_unless_chosen(uint64_t cgroup_id, const struct labels *labels
 		buf_add(&session->ignored, &cgroup_id, sizeof(cgroup_id));
 }
 
-static void await_beginning(struct session *session)
+static int await_beginning(struct session *session, struct error *error)
 {
+	uint64_t deadline_ns = clock_monotonic_ns() + BEGINNING_PATIENCE_NS;
 	struct profiler_report report = {};
 
 	while (!report.has_begun && !session->signals.stopping &&
-	       loop_step(session->signals.loop, BEGINNING_POLL_MS) >= 0)
+	       loop_step(session->signals.loop, BEGINNING_POLL_MS) >= 0) {
+		if (clock_monotonic_ns() > deadline_ns)
+			return error_set(error, -ETIMEDOUT,
+					 "sampling did not begin: reading the processes' mappings "
+					 "has taken a minute; one may be stuck on a file system");
 		profiler_report(session->profiling->profiler, &report);
+	}
+	return 0;
 }
 
 static int start(struct session *session, struct error *error)
@@ -89,9 +97,7 @@ static int start(struct session *session, struct error *error)
 	options->ignored = (const uint64_t *)session->ignored.data;
 	options->ignored_count = session->ignored.size / sizeof(uint64_t);
 	err = profiling_start(session->profiling, invocation->config, options, error);
-	if (err == 0)
-		await_beginning(session);
-	return err;
+	return err < 0 ? err : await_beginning(session, error);
 }
 
 static void show_progress(const struct session *session, uint64_t elapsed_ns)
@@ -176,6 +182,9 @@ static void report_losses(const struct profiler_report *report)
 	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++)
 		if (texts[figure] && report->figures[figure] > 0)
 			log_warning("%" PRIu64 " %s", report->figures[figure], texts[figure]);
+	if (report->has_several_guests)
+		log_warning("several virtual machines ran, and --guestkallsyms is right for only "
+			    "one of them; name its unit");
 }
 
 static int encode(const struct session *session, struct buf *out)
@@ -242,7 +251,9 @@ const struct command profile_command = {
 		{ "duration", "TIME", "how long to sample (10s)" },
 		{ "frequency", "HZ", "samples a second on each CPU (99)" },
 		{ "event", "EVENT", "what to sample (cycles, else cpu-clock)" },
+		{ "call-graph", "METHOD", "dwarf unwinds a copy of the stack, lbr asks the CPU (dwarf)" },
 		{ "stack-size", "SIZE", "how much stack to copy for unwinding, up to 56KiB (16KiB)" },
+		{ "guestkallsyms", "FILE", "a virtual machine's /proc/kallsyms, to name its kernel" },
 		{ "format", "FORMAT", "pprof, folded or svg (by the file's ending, else pprof)" },
 		{ "output", "FILE", "where to write it (stdout)" },
 	},

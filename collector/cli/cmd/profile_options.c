@@ -91,6 +91,30 @@ static int read_event(const struct config *config, const char *name, struct samp
 	return 0;
 }
 
+static int read_call_graph(const struct invocation *invocation, struct sampling *sampling)
+{
+	int is_lbr = invocation_choice(invocation, "call-graph", "dwarf|lbr");
+	struct error error;
+	int err;
+
+	if (is_lbr <= 0)
+		return is_lbr;
+	if (invocation_option(invocation, "stack-size")) {
+		log_error("--stack-size: with --call-graph lbr no stack is copied");
+		return -EINVAL;
+	}
+	if (sampling->code_count > 0 && (sampling->codes[0].attr.type == PERF_TYPE_SOFTWARE ||
+					 sampling->codes[0].attr.type == PERF_TYPE_TRACEPOINT)) {
+		log_error("--call-graph lbr needs a hardware event such as cycles, and %s is none",
+			  sampling->name);
+		return -EINVAL;
+	}
+	err = sampling_use_lbr(sampling, invocation->config->paths.sys, &error);
+	if (err < 0)
+		log_error("--call-graph lbr: %s", error.text);
+	return err;
+}
+
 /* In the agent's pod we share its memory limit, and going over would end the agent too. */
 static uint64_t choose_memory(void)
 {
@@ -113,5 +137,6 @@ int profile_options_read(const struct invocation *invocation, struct profile_opt
 	err = err ?: read_format(invocation, ret);
 	if (err == 0 && event)
 		err = read_event(invocation->config, event, &ret->profiler.sampling);
-	return err;
+	ret->profiler.guest_kallsyms = invocation_option(invocation, "guestkallsyms");
+	return err < 0 ? err : read_call_graph(invocation, &ret->profiler.sampling);
 }
