@@ -25,7 +25,7 @@ SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(SANITIZER_FLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS) $(SANITIZER_FLAGS)
 LIBS := -lbpf -lcgroup -lprotobuf-c -lcurl -lsnappy -lz -lmicrohttpd -lyaml -ljansson -lpfm \
-	-ldw -lelf -liberty -lsqlite3 -lzstd -lncursesw -ltinfo -lm
+	-ldw -lelf -liberty -lsqlite3 -lzstd -llzma -lncursesw -ltinfo -lm
 # Version 3 of the instruction set has the atomic exchanges. Only the C library's copy of the
 # kernel's stable headers is read, so the result does not depend on the build host's kernel.
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Werror -iquote . -fdebug-prefix-map="$(CURDIR)"=. \

@@ -7,9 +7,11 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "profile/debug_file.h"
+#include "profile/moved_text.h"
 #include "profile/tenant_file.h"
 
 #define BANNED_MAX 4096
+#define ANCESTORS_MAX 4
 #define UNUSED_KEPT_NS (120 * NS_PER_SECOND)
 #define OPEN_RETRY_NS (100 * NS_PER_MS)
 #define JIT_RECHECK_NS (250 * NS_PER_MS)
@@ -41,6 +43,7 @@ static int ask(struct binaries *binaries, struct parser_request request, int fd,
 
 	request.seed = hash_seed();
 	request.dwarf_size_max = binaries->limits.dwarf_size;
+	request.unpacked_size_max = binaries->limits.parser_size / 2;
 	binaries->asked_ns = binaries->now_ns;
 	binaries->questions += fd >= 0 ? QUESTIONS_PER_CHECK : 1;
 	err = parser_ask(&binaries->parser, &request, fd);
@@ -162,11 +165,12 @@ static struct binary *binary_of_file(struct binaries *binaries, const struct pro
 				     const struct mapping *mapping)
 {
 	struct mapped_file *file = mapping->file;
-	struct binary *binary = idmap_get(&binaries->by_key, file->binary_key);
+	struct binary *binary = file ? idmap_get(&binaries->by_key, file->binary_key) : NULL;
 	struct file_user user = { process->pid, 0, mapping->start, mapping->end };
 	int err;
 
-	if (binary || binaries->now_ns < file->retry_ns || is_banned(binaries, file->binary_key))
+	if (binary || !file || binaries->now_ns < file->retry_ns ||
+	    is_banned(binaries, file->binary_key))
 		return binary;
 	user.neighbour = tasks_neighbour(binaries->tasks, process);
 	err = identify(binaries, file, &user);
@@ -250,17 +254,12 @@ static bool notice_stale(struct binaries *binaries, struct binary *binary)
 	return binary->is_stale;
 }
 
-const struct site *binaries_find(struct binaries *binaries, struct process *process,
-				 const struct mapping *mapping, uint64_t address)
+static const struct site *find_site(struct binaries *binaries, struct binary *binary,
+				    uint64_t offset)
 {
-	struct binary *binary = mapping->file ? binary_of_file(binaries, process, mapping) : NULL;
-	uint64_t offset = binary ? address - mapping->start + mapping->offset : address;
 	struct parser_request request = { PARSER_DESCRIBE, .offset = offset };
 	const struct site *site;
 
-	/* .NET maps the code that it generates from a memfd. */
-	if (!binary && (!mapping->file || text_after(mapping->file->path, "/memfd:")))
-		binary = binary_of_jit(binaries, process);
 	if (!binary)
 		return NULL;
 	if (binary->is_jit)
@@ -273,6 +272,43 @@ const struct site *binaries_find(struct binaries *binaries, struct process *proc
 	request.handle = binary->handle;
 	return ask(binaries, request, -1, binary->key) < 0 ? NULL
 							   : keep_reply(binaries, binary, offset);
+}
+
+/* A forked Python starts an empty map, but has its ancestors' trampolines on its stack. */
+static const struct site *find_inherited(struct binaries *binaries, struct process *process,
+					 uint64_t address)
+{
+	for (int i = 0; i < ANCESTORS_MAX && (process = tasks_parent(binaries->tasks, process));
+	     i++) {
+		const struct mapping *mapping = process_find(process, address);
+		const struct site *site;
+
+		if (!mapping || mapping->file)
+			break;
+		site = find_site(binaries, binary_of_jit(binaries, process), address);
+		if (site && site->line_count > 0)
+			return text_after(site->lines[0].function, PYTHON_PREFIX) ? site : NULL;
+	}
+	return NULL;
+}
+
+const struct site *binaries_find(struct binaries *binaries, struct process *process,
+				 const struct mapping *mapping, uint64_t address)
+{
+	struct binary *binary = binary_of_file(binaries, process, mapping);
+	const struct site *site;
+
+	if (!binary && moved_text_restore(binaries->tasks, process, process_find(process, address)))
+		binary = binary_of_file(binaries, process, mapping);
+	if (binary)
+		return find_site(binaries, binary, address - mapping->start + mapping->offset);
+	/* .NET maps the code that it generates from a memfd. */
+	if (mapping->file && !text_after(mapping->file->path, "/memfd:"))
+		return NULL;
+	site = find_site(binaries, binary_of_jit(binaries, process), address);
+	if (site && site->line_count > 0)
+		return site;
+	return find_inherited(binaries, process, address) ?: site;
 }
 
 static void drop_least_used(struct binaries *binaries)

@@ -40,7 +40,10 @@ struct binaries {
 };
 
 void binaries_done(struct binaries *binaries);
-/* NULL if nothing is known. A site lasts until the next binaries_tidy(). */
+/*
+ * NULL if nothing is known. A site lasts until the next binaries_tidy(). A mapping that turns out
+ * to be a copy of a file's code gets that file.
+ */
 const struct site *binaries_find(struct binaries *binaries, struct process *process,
 				 const struct mapping *mapping, uint64_t address);
 /* Call between samples: keeps the limits. */

@@ -1,10 +1,13 @@
 #include "profile/tasks.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/macros.h"
+#include "base/text.h"
 
 /* A thread runs on in the kernel after its exit record, for long if it has much memory to free. */
 #define ENDED_KEPT_NS (2 * NS_PER_SECOND)
@@ -36,7 +39,7 @@ static size_t position_of(const struct process *process, uint64_t address)
 	return low;
 }
 
-const struct mapping *process_find(const struct process *process, uint64_t address)
+struct mapping *process_find(const struct process *process, uint64_t address)
 {
 	size_t at = position_of(process, address);
 
@@ -126,6 +129,7 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 
 static void inherit(struct process *child, const struct process *parent)
 {
+	child->parent_pid = parent->pid;
 	child->mount_namespace = parent->mount_namespace;
 	child->mappings = calloc(parent->mapping_count + 1, sizeof(*child->mappings));
 	for (size_t i = 0; child->mappings && i < parent->mapping_count; i++) {
@@ -204,6 +208,23 @@ uint32_t tasks_neighbour(const struct tasks *tasks, const struct process *proces
 			lowest = other->pid;
 	}
 	return lowest;
+}
+
+struct process *tasks_parent(const struct tasks *tasks, struct process *process)
+{
+	_cleanup_(buf_done) struct buf status = {};
+	uint64_t pid = 0;
+	struct process *parent;
+	char path[PATH_MAX];
+
+	if (!process->parent_pid) {
+		snprintf(path, sizeof(path), "%s/%u/status", tasks->files->proc, process->pid);
+		if (file_read_all(AT_FDCWD, path, 1 << 20, &status) >= 0 && status.data)
+			text_find_number(status.data, "\nPPid:", &pid);
+		process->parent_pid = pid ?: UINT32_MAX;
+	}
+	parent = idmap_get(&tasks->processes, process->parent_pid);
+	return parent && parent->mount_namespace == process->mount_namespace ? parent : NULL;
 }
 
 struct sweep {

@@ -8,11 +8,13 @@
 struct mapping {
 	uint64_t start, end, offset;
 	struct mapped_file *file; /* NULL: code that was made at run time */
+	bool is_examined;	  /* by moved_text_restore() */
 };
 
 struct process {
 	unsigned int references; /* by its threads */
 	uint32_t pid;
+	uint32_t parent_pid; /* 0 until it is known */
 	uint64_t mount_namespace;
 	struct mapping *mappings; /* sorted and apart */
 	size_t mapping_count;
@@ -43,11 +45,14 @@ void tasks_sweep(struct tasks *tasks, uint64_t now_ns);
 /* Another process that lives in the same mount namespace, or 0. */
 uint32_t tasks_neighbour(const struct tasks *tasks, const struct process *process);
 
+/* The process that this one was forked from, if it is in the same mount namespace, or NULL. */
+struct process *tasks_parent(const struct tasks *tasks, struct process *process);
+
 /* Replaces whatever the range held. */
 void process_map(struct tasks *tasks, struct process *process, const struct mmap_record *map,
 		 const char *path);
 void process_unmap_all(struct process *process);
-const struct mapping *process_find(const struct process *process, uint64_t address);
+struct mapping *process_find(const struct process *process, uint64_t address);
 
 /* tasks_scan.c */
 

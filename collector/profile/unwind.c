@@ -86,6 +86,12 @@ static bool step_by_rules(struct unwinder *unwinder, const struct unwind_rules *
 		return false;
 	known = restore(unwinder, rules->fp, frame, REGISTER_FP, &fp) |
 		restore(unwinder, rules->spare, frame, REGISTER_SPARE, &spare);
+	/* On arm64, Go keeps its frame record below the stack pointer, and so outside the copy. */
+	if (rules->keeps_frame_pointer && unwinder->first_fp == unwinder->stack_start - 8 &&
+	    unwinder->chain < unwinder->chain_end) {
+		unwinder->first_fp = fp;
+		unwinder->chain++;
+	}
 	registers[REGISTER_FP] = fp;
 	registers[REGISTER_SPARE] = spare;
 	registers[REGISTER_SP] = frame;
@@ -120,6 +126,8 @@ static bool join_chain(struct unwinder *unwinder)
 
 static bool keeps_frame_pointer(const struct unwind_rules *rules)
 {
+	if (rules->keeps_frame_pointer)
+		return true;
 #ifdef __aarch64__
 	/* The frame is described from the stack pointer even where a frame record is kept. */
 	return rules->fp.loads;
@@ -155,7 +163,9 @@ bool unwinder_step(struct unwinder *unwinder, const struct unwind_rules *rules)
 		rules = &frame_record;
 	if (rules->return_address.base == BASE_UNDEFINED)
 		return false;
-	if (!unwinder->follows_chain && step_by_rules(unwinder, rules))
+	if (rules->switches_stack)
+		unwinder->is_cut = true;
+	else if (!unwinder->follows_chain && step_by_rules(unwinder, rules))
 		return true;
 	if (unwinder->follows_chain || (unwinder->is_cut && join_chain(unwinder)))
 		return step_by_chain(unwinder, rules);

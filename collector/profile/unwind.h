@@ -1,4 +1,4 @@
-/* Walks a copy of a user stack, by the rules of .eh_frame where there are any, else by frame
+/* Walks a copy of a user stack, by the parser's rules where there are any, else by frame
  * pointer. */
 #pragma once
 
@@ -24,6 +24,8 @@ struct unwind_rule {
 struct unwind_rules {
 	uint8_t are_known;
 	uint8_t is_signal_frame;
+	uint8_t keeps_frame_pointer; /* although the rules do not start from it */
+	uint8_t switches_stack; /* the caller is on another, where only the frame pointer leads */
 	struct unwind_rule frame, return_address, fp, spare;
 };
 

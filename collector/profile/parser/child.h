@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/buf.h"
+#include "profile/parser/go.h"
 #include "profile/parser/protocol.h"
 #include "profile/sorted.h"
 
@@ -16,9 +17,17 @@ struct image {
 	struct buf ranges; /* of its compilation units, sorted */
 };
 
+struct mini_debug {
+	struct buf contents;
+	Elf *elf;
+};
+
 /* A binary, with its separate debug file. */
 struct object {
 	struct image main, debug;
+	struct go_module go;
+	struct mini_debug mini;
+	uint64_t unpacked_size_max;
 	Dwarf_CFI *eh_frame;
 	struct buf symbols; /* sorted */
 	bool is_indexed;
@@ -27,6 +36,8 @@ struct object {
 struct jit_map {
 	int fd;
 	off_t read_size;
+	struct timespec modified;
+	uint64_t tail_hash; /* of the last bytes before read_size */
 	struct buf entries;
 };
 
@@ -54,6 +65,12 @@ void object_done(struct object *object);
 
 void symtab_index(struct object *object);
 const char *symtab_find(const struct object *object, uint64_t address);
+
+/* mini_debug.c */
+
+/* Leaves it empty if the bytes are damaged, or unpack to more than size_max. */
+void mini_debug_open(struct mini_debug *mini, const void *packed, size_t size, size_t size_max);
+void mini_debug_done(struct mini_debug *mini);
 
 /* cfi.c */
 

@@ -31,6 +31,21 @@ static bool next_section(Elf *elf, struct section *section)
 	return true;
 }
 
+static Elf_Scn *find_section(Elf *elf, const char *name)
+{
+	for (struct section section = {}; next_section(elf, &section);)
+		if (text_equal(section.name, name))
+			return section.scn;
+	return NULL;
+}
+
+/* The search for Go's tables reads a file's variables, which other programs are spared. */
+static bool may_be_go(Elf *elf)
+{
+	return !elf_nextscn(elf, NULL) || find_section(elf, ".go.buildinfo") ||
+	       find_section(elf, ".noptrdata");
+}
+
 /* libdw expands every compressed section at once, and builds tables in proportion to the rest. */
 static bool has_dwarf_within(Elf *elf, uint64_t size_max)
 {
@@ -85,7 +100,7 @@ static uint64_t digest_range(uint64_t digest, int fd, uint64_t offset, uint64_t 
 	static uint64_t words[8192];
 
 	digest = hash_u64(digest, size);
-	for (size = MIN(size, DIGESTED_MAX); size > 0;) {
+	while (size > 0) {
 		ssize_t count = pread(fd, words, MIN(size, sizeof(words)), (off_t)offset);
 
 		if (count <= 0)
@@ -120,10 +135,20 @@ static uint64_t digest_of(const struct image *image, uint64_t digest)
 			     : section.header.sh_type != SHT_NOBITS &&
 				       (section.header.sh_type != SHT_PROGBITS ||
 					text_after(section.name, ".eh_frame") ||
-					text_after(section.name, ".gnu_debuglink")))
+					text_after(section.name, ".gnu_debug")))
 			digest = digest_range(digest, image->fd, section.header.sh_offset,
-					      section.header.sh_size);
+					      MIN(section.header.sh_size, DIGESTED_MAX));
 	}
+	return digest;
+}
+
+static uint64_t digest_of_go(const struct go_module *module, uint64_t digest)
+{
+	digest = hash_u64(hash_u64(digest, module->text), module->function_count);
+	digest = hash_u64(hash_u64(digest, module->instruction_size), module->is_before_1_20);
+	for (enum go_part part = 0; part < GO_PARTS; part++)
+		digest = digest_range(digest, module->fd, module->parts[part].offset,
+				      module->parts[part].size);
 	return digest;
 }
 
@@ -149,6 +174,9 @@ int object_load(struct object *object, int fd, const struct parser_request *requ
 		return err;
 	reply->has_dwarf = has_dwarf_within(object->main.elf, UINT64_MAX);
 	reply->digest = digest_of(&object->main, request->seed);
+	if (may_be_go(object->main.elf) && go_module_find(object->main.elf, fd, &object->go))
+		reply->digest = digest_of_go(&object->go, reply->digest);
+	object->unpacked_size_max = request->unpacked_size_max;
 	reply_add_text(reply, build_id_of(object->main.elf, build_id));
 	reply_add_text(reply, dwelf_elf_gnu_debuglink(object->main.elf, &checksum));
 	return 0;
@@ -207,20 +235,32 @@ static bool address_of(Elf *elf, uint64_t offset, uint64_t *ret)
 	return false;
 }
 
+static void open_mini_debug(struct object *object)
+{
+	Elf_Data *data = elf_rawdata(find_section(object->main.elf, ".gnu_debugdata"), NULL);
+
+	if (data && data->d_buf && data->d_size <= DIGESTED_MAX && !object->debug.elf)
+		mini_debug_open(&object->mini, data->d_buf, data->d_size,
+				object->unpacked_size_max);
+}
+
 void object_describe(struct object *object, uint64_t offset, struct parser_reply *reply)
 {
 	const struct image *image = object->debug.has_dwarf ? &object->debug : &object->main;
 	const char *symbol;
 	uint64_t address;
 
+	/* Go's tables come first even beside DWARF: they say the same, and need no index. */
+	if (!address_of(object->main.elf, offset, &address) ||
+	    go_describe(&object->go, address, reply))
+		return;
 	if (!TAKE(object->is_indexed, true)) {
 		object->eh_frame = dwarf_getcfi_elf(object->main.elf);
+		open_mini_debug(object);
 		symtab_index(object);
 		index_image(&object->main);
 		index_image(&object->debug);
 	}
-	if (!address_of(object->main.elf, offset, &address))
-		return;
 	if (!cfi_describe(object->eh_frame, address, &reply->rules) && image->dwarf)
 		cfi_describe(dwarf_getcfi(image->dwarf), address, &reply->rules);
 	symbol = symtab_find(object, address);
@@ -234,5 +274,6 @@ void object_done(struct object *object)
 		dwarf_cfi_end(object->eh_frame);
 	image_done(&object->main);
 	image_done(&object->debug);
+	mini_debug_done(&object->mini);
 	buf_done(&object->symbols);
 }

@@ -9,6 +9,8 @@
 #define PARSER_SOCKET 3
 #define PARSER_LINES_MAX 16
 #define PARSER_TEXT_MAX 1024
+/* Of the names in Python's perf map. */
+#define PYTHON_PREFIX "py::"
 
 enum parser_action {
 	PARSER_LOAD_ELF,  /* with a descriptor; the texts are the build id and the debug link */
@@ -21,9 +23,10 @@ enum parser_action {
 struct parser_request {
 	uint64_t action;
 	uint64_t handle;
-	uint64_t offset;	 /* in the file; for a JIT's map, the address */
-	uint64_t seed;		 /* of the digest */
-	uint64_t dwarf_size_max; /* more DWARF than this in a file is left unread */
+	uint64_t offset;	    /* in the file; for a JIT's map, the address */
+	uint64_t seed;		    /* of the digest */
+	uint64_t dwarf_size_max;    /* more DWARF than this in a file is left unread */
+	uint64_t unpacked_size_max; /* and so is more MiniDebugInfo than this */
 };
 
 struct parser_reply {
