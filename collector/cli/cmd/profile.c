@@ -15,6 +15,7 @@
 #include "core/profiling.h"
 #include "encode/flame.h"
 #include "encode/pprof.h"
+#include "profile/runtime_hints.h"
 #include "query/unit_lookup.h"
 
 #define BEGINNING_POLL_MS 5
@@ -218,6 +219,7 @@ static int run_session(struct session *session, struct error *error)
 	if (err < 0)
 		return err;
 	report_losses(&session->profiling->report);
+	runtime_hints_log(session->profile);
 	if (encode(session, &bytes) < 0)
 		return error_no_memory(error);
 	err = output_file_write(&output, &bytes, error);
