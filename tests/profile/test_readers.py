@@ -11,19 +11,12 @@ import pytest
 from browser import Browser
 from harness import wait_for, workload
 from harness.agent import Agent
-from harness.cgroups import CgroupTree
 from harness.profiles import Recording, build_leaves, pushed_series
 from harness.receiver import Receiver
 
 PROFILE_DIR = Path(os.environ.get("PROFILE_DIR", "build/profile"))
 LOST = "cgmeter_agent_lost_total"
 LEAVES = workload("leaves")
-
-
-@pytest.fixture
-def cgroups():
-    with CgroupTree() as tree:
-        yield tree
 
 
 def output_of(*command, **options):
