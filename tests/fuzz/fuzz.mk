@@ -1,5 +1,5 @@
 # libFuzzer targets for the parsers, under ASan and UBSan. Each also checks the properties that
-# its file names. libyaml, jansson and libpfm4 are not instrumented.
+# its file names. libyaml, jansson, libpfm4, libelf and liblzma are not instrumented.
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 # Fixed addresses make a run repeatable.

@@ -9,7 +9,8 @@ build=$(realpath "$1") length=$2
 shift 2
 
 # Some seconds' worth each.
-declare -A fixed_runs=([config]=5000 [event]=3000 [history]=3000 [runtime_file]=3000 [spool]=5000)
+declare -A fixed_runs=([config]=5000 [event]=3000 [history]=3000 [runtime_file]=3000 [spool]=5000
+	[go_table]=3000 [mini_debug]=3000 [perf_map]=2000)
 
 # Each line of seeds/TARGET.txt is one input, with the escapes of printf's %b.
 write_seeds() {
@@ -20,6 +21,12 @@ write_seeds() {
 		printf %b "$line" >"$directory/seed-$count"
 	done <"tests/fuzz/seeds/$target.txt"
 	case $target in
+	go_table) /usr/bin/python3 -B tests/fuzz/go_seeds.py "$directory" ;;
+	mini_debug)
+		echo 'static int a(void) { return 1; } int b(void) { return a(); }' |
+			gcc -xc -c -o "$directory/object" -
+		xz -kf "$directory/object"
+		;;
 	pod) cp tests/data/kubernetes/*pod.json "$directory" ;;
 	runtime_file) cp tests/data/kubernetes/*bundle.json "$directory" ;;
 	config) awk '/^```$/ { on = 0 } on; /^```yaml/ { on = !seen++ }' docs/configuration.md \
