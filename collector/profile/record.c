@@ -8,8 +8,8 @@
 
 #define MOUNT_NAMESPACE_INDEX 5
 #define REGISTERS_SIZE (REGISTER_COUNT * sizeof(uint64_t))
-/* Beside the registers, what follows the LBR: their ABI, the stack's size of 0, and the cgroup. */
-#define LBR_TAIL_SIZE (3 * sizeof(uint64_t))
+/* Beside the registers, what follows the LBR: their ABI and the cgroup. */
+#define LBR_TAIL_SIZE (2 * sizeof(uint64_t))
 
 /* What ends every record but a sample. */
 struct trailer {
@@ -25,7 +25,7 @@ struct cursor {
 void record_configure(struct perf_event_attr *attr, uint32_t stack_size)
 {
 	attr->size = sizeof(*attr);
-	attr->sample_type |= RECORD_SAMPLE_TYPE;
+	attr->sample_type = RECORD_SAMPLE_TYPE;
 	attr->sample_regs_user = REGISTERS_MASK;
 	attr->sample_stack_user = stack_size;
 	attr->sample_id_all = 1;
@@ -36,7 +36,8 @@ void record_configure(struct perf_event_attr *attr, uint32_t stack_size)
 
 void record_ask_for_lbr(struct perf_event_attr *attr)
 {
-	attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	attr->sample_type =
+		(RECORD_SAMPLE_TYPE & ~PERF_SAMPLE_STACK_USER) | PERF_SAMPLE_BRANCH_STACK;
 	attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
 				   PERF_SAMPLE_BRANCH_NO_CYCLES | PERF_SAMPLE_BRANCH_NO_FLAGS |
 				   PERF_SAMPLE_BRANCH_HW_INDEX;
@@ -119,7 +120,7 @@ static void parse_sample(struct cursor *cursor, uint16_t misc, bool has_lbr, str
 		sample->registers = take(cursor, 1, REGISTERS_SIZE);
 	if (abi != PERF_SAMPLE_REGS_ABI_64)
 		sample->registers = NULL;
-	size = take_u64(cursor);
+	size = has_lbr ? 0 : take_u64(cursor);
 	if (size > 0) {
 		uint64_t filled;
 

@@ -61,7 +61,7 @@ struct record {
 
 /* Asks for the records, and the layout, that record_parse() reads. */
 void record_configure(struct perf_event_attr *attr, uint32_t stack_size);
-/* For samples with the LBR's call stack, which record_parse() must be told of. */
+/* After that: the LBR's call stack in place of a copy of the stack. Tell record_parse() of it. */
 void record_ask_for_lbr(struct perf_event_attr *attr);
 /* For the records about tasks, mappings, cgroups and kernel symbols. */
 void record_ask_for_sideband(struct perf_event_attr *attr);

@@ -21,6 +21,8 @@
 #define RING_SIZE_MAX (8 * 1024 * 1024UL)
 /* About what a sample has beside its stack: the registers and the kernel's walk. */
 #define SAMPLE_HEAD_SIZE 512
+/* How long the reader may be kept from the CPU after a pass without a loss. */
+#define HEADROOM_MS 150
 #define SIDEBAND_SIZE (128 * 1024UL)
 #define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
 
@@ -43,6 +45,7 @@ struct rings {
 	int epoll_fd;
 	enum rings_state state;
 	size_t ring_size, page_size;
+	size_t headroom; /* what a pass leaves free in each ring of samples */
 	uint64_t joined[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that wraps around */
 	int count;
 	struct cpu_rings items[];
@@ -89,6 +92,8 @@ static int open_ring(struct rings *rings, struct perf_event_attr attr, int cpu, 
 	void *page;
 
 	record_configure(&attr, rings->sampling.stack_size);
+	if (rings->sampling.lbr_size && !attr.task)
+		record_ask_for_lbr(&attr);
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
 	attr.watermark = 1;
 	attr.wakeup_watermark = size / 4;
@@ -118,8 +123,6 @@ static int open_cpu(struct rings *rings, int cpu)
 	attr = code->attr;
 	attr.disabled = rings->state != RINGS_ALL;
 	sampling_set_rate(&rings->sampling, cpu, &attr);
-	if (rings->sampling.lbr_size)
-		record_ask_for_lbr(&attr);
 	/* Most PMUs refuse this bit. The idle task's samples are dropped later as well. */
 	attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
 	sideband.disabled = rings->state == RINGS_OFF;
@@ -202,15 +205,16 @@ static size_t bytes_per_second(const struct sampling *sampling)
 }
 
 /*
- * Half a second of samples if the budget allows, and never less than a fifth. The rings are not
- * charged to the agent's cgroup, and a node with many CPUs has the memory.
+ * Half a second of samples, and the usual size if the budget allows. The rings hold the backlog
+ * while a file is parsed: unlike the queue, they are not charged to the agent's cgroup, and a node
+ * with many CPUs has the memory.
  */
 static size_t choose_size(const struct sampling *sampling, size_t least, size_t budget)
 {
 	size_t per_second = bytes_per_second(sampling), size = least;
 
-	while (size < MIN(MAX(per_second / 2, RING_SIZE_USUAL), RING_SIZE_MAX) &&
-	       (2 * size <= budget || size < per_second / 5))
+	while (size < MIN(per_second / 2, RING_SIZE_MAX) ||
+	       2 * size <= MIN(budget, RING_SIZE_USUAL))
 		size *= 2;
 	return size;
 }
@@ -248,6 +252,8 @@ int rings_new(const struct sampling *sampling, const char *proc, const char *sys
 		rings->ring_size /= 2;
 	if (err < 0)
 		return explain(sampling, err, error);
+	rings->headroom =
+		MAX(rings->ring_size / 4, bytes_per_second(sampling) * HEADROOM_MS / 1000);
 	*ret = TAKE_PTR(rings);
 	return 0;
 }
@@ -302,7 +308,7 @@ static void read_ring(struct rings *rings, struct ring *ring, struct rings_pass 
 		has_lost |= raw->type == PERF_RECORD_LOST;
 		if (record_parse(raw, rings->sampling.lbr_size > 0, &record)) {
 			if (!ring->is_sideband && record.time_ns > pass->until_ns &&
-			    head - tail <= ring->size / 2) {
+			    head - tail + rings->headroom <= ring->size) {
 				pass->unread_ns = MIN(pass->unread_ns, record.time_ns);
 				break;
 			}

@@ -17,7 +17,7 @@ enum rings_state {
 
 /* One pass over all rings. Set the first three. */
 struct rings_pass {
-	uint64_t until_ns; /* later samples stay in their ring, unless it is more than half full */
+	uint64_t until_ns; /* later samples stay in their ring, unless it is nearly full */
 	void (*each)(struct record *record, void *context);
 	void *context;
 
@@ -27,7 +27,7 @@ struct rings_pass {
 
 struct rings;
 
-/* Together the rings of samples stay within size_max, unless that leaves one less than 0.2 s of
+/* Together the rings of samples stay within size_max, unless that leaves one less than 0.5 s of
  * samples. */
 int rings_new(const struct sampling *sampling, const char *proc, const char *sys, size_t size_max,
 	      struct rings **ret, struct error *error);
