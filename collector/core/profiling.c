@@ -153,6 +153,7 @@ void profiling_collect(struct profiling *profiling)
 				  profiling->frequency ? profiling->names_kept_ns : UINT64_MAX);
 	profiler_report(profiling->profiler, &profiling->report);
 	show_problems(profiling->component, &profiling->report);
+	profiling->component->child_ns += profiling->report.parser_cpu_ns - before.parser_cpu_ns;
 	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++) {
 		uint64_t count = profiling->report.figures[figure] - before.figures[figure];
 

@@ -110,10 +110,11 @@ static void collect_cpu(struct stats *stats)
 
 	TAILQ_FOREACH(component, &stats->status->components, link) {
 		uint64_t ns = TAKE(component->stopwatch.ns, 0);
+		uint64_t with_children_ns = ns + TAKE(component->child_ns, 0);
 
-		if (ns > 0 || component->state == COMPONENT_ACTIVE)
+		if (with_children_ns > 0 || component->state == COMPONENT_ACTIVE)
 			series_store_add(stats->store, NULL, &metric_agent_cpu,
-					 VALUES(component->name), (double)ns);
+					 VALUES(component->name), (double)with_children_ns);
 		charged_ns += ns;
 	}
 	process_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -150,6 +151,10 @@ void stats_collect(struct stats *stats)
 
 static void start(struct stats *stats)
 {
+	struct component *component;
+
+	TAILQ_FOREACH(component, &stats->status->components, link)
+		component->child_ns = 0;
 	stats->enabled = true;
 	stats->since_ns = clock_monotonic_ns();
 	stats->process_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);

@@ -36,6 +36,7 @@ struct component {
 	TAILQ_HEAD(, problem) problems;
 	struct stopwatch
 		stopwatch; /* its time on the collecting thread, not yet in the series store */
+	uint64_t child_ns; /* the CPU time of its child processes, likewise */
 	struct status *status;
 	TAILQ_ENTRY(component) link;
 };

@@ -2,7 +2,7 @@
  * Samples every CPU, on a thread of its own: rings, then the ordering queue, then the model of the
  * machine, then a profile. No function here waits for that thread's work, but profiler_finish().
  *
- * In the agent, memory is bounded by 12 MiB of rings (but 0.2 s of samples for each CPU), 12 MiB of
+ * In the agent, memory is bounded by 12 MiB of rings (but 0.5 s of samples for each CPU), 12 MiB of
  * queue, which is about 400 samples with full stack copies, 6 MiB of cached answers and 6 MiB for
  * an interval's stacks. The parser starts afresh above 16 MiB, and one file can take it to 72 MiB.
  */
@@ -25,6 +25,7 @@ enum profiler_figure {
 
 struct profiler_report {
 	uint64_t figures[PROFILER_FIGURES]; /* since the start */
+	uint64_t parser_cpu_ns;		    /* likewise */
 	int parser_err;			    /* why no parser can run, or 0 */
 	bool has_begun;			    /* sampling begins a moment after the start */
 	bool lacks_kernel_symbols;

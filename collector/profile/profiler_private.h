@@ -36,7 +36,8 @@ struct profiler {
 	struct profiler_report report;
 	struct idmap parser_pids; /* of every parser that may have samples in the rings */
 	uint64_t unread_ns;	  /* of the oldest sample that was left in a ring, or UINT64_MAX */
-	uint64_t read_ns, sweep_ns, rescan_ns;
+	uint64_t earlier_children_ns; /* the CPU time of the process's children before the start */
+	uint64_t read_ns, cpu_read_ns, sweep_ns, rescan_ns;
 };
 
 void profiler_unref(struct profiler *profiler);

@@ -1,8 +1,10 @@
 /*
- * On a node with 192 CPUs the rings hold eight times as much as the queue. So a backlog stays in
+ * On a node with 192 CPUs the rings hold many times as much as the queue. So a backlog stays in
  * the rings, and is taken from there in slices of time that fit the queue.
  */
 #include <poll.h>
+#include <sys/resource.h>
+#include <sys/time.h>
 
 #include "base/clock.h"
 #include "profile/profiler_private.h"
@@ -10,6 +12,7 @@
 #define ROUND_MS 50
 /* How long the rings go unread while the thread is busy with something else. */
 #define READ_EVERY_NS (10 * NS_PER_MS)
+#define CPU_READ_EVERY_NS (500 * NS_PER_MS)
 #define SWEEP_EVERY_NS (5 * NS_PER_SECOND)
 #define RESCAN_EVERY_NS (600 * NS_PER_SECOND)
 
@@ -48,11 +51,32 @@ static void on_record(struct record *record, void *context)
 		profiler->rescan_ns = 0;
 }
 
+/* The parsers are our only children. The one that runs is not in the kernel's sum yet. */
+static uint64_t children_cpu_ns(pid_t running)
+{
+	struct timespec time = {};
+	struct rusage ended = {};
+	struct timeval sum;
+	clockid_t clock;
+
+	getrusage(RUSAGE_CHILDREN, &ended);
+	timeradd(&ended.ru_utime, &ended.ru_stime, &sum);
+	if (running && clock_getcpuclockid(running, &clock) == 0)
+		clock_gettime(clock, &time);
+	return (sum.tv_sec + time.tv_sec) * NS_PER_SECOND + sum.tv_usec * 1000 + time.tv_nsec;
+}
+
 static void publish(struct profiler *profiler)
 {
 	const struct binaries *binaries = &profiler->machine.binaries;
 	struct profiler_report *report = &profiler->report;
 
+	if (profiler->read_ns >= profiler->cpu_read_ns + CPU_READ_EVERY_NS) {
+		profiler->cpu_read_ns = profiler->read_ns;
+		report->parser_cpu_ns = MAX(children_cpu_ns(binaries->parser.pid),
+					    profiler->earlier_children_ns + report->parser_cpu_ns) -
+					profiler->earlier_children_ns;
+	}
 	report->figures[PROFILER_LATE] = profiler->queue.late;
 	report->figures[PROFILER_BAD_FILES] = binaries->deaths;
 	report->parser_err = profiler->must_abort ? 0 : binaries->parser.start_err;
@@ -170,6 +194,7 @@ static void sweep(struct profiler *profiler)
 static void begin(struct profiler *profiler)
 {
 	kernel_map_refresh(&profiler->machine.kernel, profiler->proc);
+	profiler->earlier_children_ns = children_cpu_ns(0);
 	profiler->unread_ns = UINT64_MAX;
 	profiler->read_ns = clock_monotonic_ns();
 	rings_enable(profiler->rings, RINGS_SIDEBAND);
