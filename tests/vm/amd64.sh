@@ -7,6 +7,7 @@
 #   --kernel SERIES        6.1 (the default), 6.1-rt or 6.12; fetched into $VM_CACHE (default build/vm)
 #   --cgroup v2|v1|hybrid  default v2; hybrid is v1 plus cgroup2 at /sys/fs/cgroup/unified
 #   --cpus N               default 2
+#   --model NAME           QEMU's -cpu; default Nehalem
 #   --memory MIB           default 1024
 #   --timeout SECONDS      default 300, boot included
 #   --systemd              systemd is PID 1, and COMMAND its only service
@@ -23,7 +24,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib/boot.sh"
 
 FLAGS='--systemd --repeatable'
-cgroup=v2 cpus=2 memory=1024 systemd='' out='' nic=none
+cgroup=v2 cpus=2 memory=1024 systemd='' out='' nic=none model=Nehalem
 modules=(virtio_pci virtio_console 9pnet_virtio 9p)
 shares=(/usr /etc/alternatives "$REPO")
 share_args=() disks=() disk_args=()
@@ -32,6 +33,7 @@ runner_option() {
     case $1 in
     --cgroup) cgroup=$2 ;;
     --memory) positive "$1" "$2" && memory=$2 ;;
+    --model) model=$2 ;;
     --systemd) systemd=1 ;;
     --repeatable) repeatable=1 ;;
     --module) modules+=("$2") ;;
@@ -108,5 +110,5 @@ if [ -n "$out" ]; then
 fi
 
 boot "$VM_CACHE/$kernel" "console=ttyS0 no_timer_check $(cgroup_kernel_args)" \
-    qemu-system-x86_64 -M q35,sata=off,smbus=off -accel tcg -cpu Nehalem -m "$memory" -nic "$nic" \
+    qemu-system-x86_64 -M q35,sata=off,smbus=off -accel tcg -cpu "$model" -m "$memory" -nic "$nic" \
     -device virtio-serial-pci,ioeventfd=off "${share_args[@]}" "${disk_args[@]}"

@@ -3,11 +3,12 @@ GUEST_PYTEST := $(PYTEST) --tb=short
 # Pure cgroup v1 has no BPF sources. A hybrid host differs from v2 in its containers without v2.
 V1_TESTS := $(addprefix tests/integration/test_,cadvisor.py counters.py discovery.py profile.py usage.py)
 
+NESTING_CPU := qemu64,+svm
 AMD64_GUESTS := test-amd64-6.1 test-amd64-6.12 test-amd64-v1 test-amd64-hybrid test-amd64-rt
 in_guest = rm -rf $(O)/$@ && tests/vm/amd64.sh --timeout 1800 --repeatable --out $(O)/$@ $(1) -- \
 	$(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)')
 
-.PHONY: test-vm test-amd64 test-large-node $(AMD64_GUESTS) vm-packages vm-programs
+.PHONY: test-vm test-amd64 test-large-node test-kvm $(AMD64_GUESTS) vm-packages vm-programs
 
 vm-packages: test-packages
 	deploy/install-packages.sh tests/vm/packages.txt
@@ -30,6 +31,10 @@ test-amd64-rt: vm-programs
 test-large-node: vm-programs ## count map memory and shared writes with 192 possible CPUs, and run 100,000 threads
 	$(call in_guest,--kernel 6.1 --cpus 8 --append possible_cpus=192 --memory 6144,\
 		-s tests/integration/guest_only/test_large_node.py)
+
+test-kvm: vm-programs ## profile a KVM guest inside an emulated one, beside perf kvm
+	$(call in_guest,--kernel 6.1 --model $(NESTING_CPU) --module kvm_amd,\
+		-s tests/integration/guest_only/test_kvm.py)
 
 test-amd64: $(AMD64_GUESTS) ## run the integration tests on Linux 6.1 and 6.12, on cgroup v1 and hybrid, and on PREEMPT_RT
 
