@@ -95,7 +95,7 @@ def test_the_parser_is_no_part_of_the_container_that_runs_the_command(cgroups, t
             os.kill(int(parser.name), signal.SIGKILL)
             unit.run(program, "kernel", 0.05)
             wait_for(lambda: not parser.exists(), "the parser's end")
-    assert made.stacks("cgmeter").having("parser_serve") > 0
+    assert made.stacks("cgmeter").having("cgmeter-parser") > 0
     threads = {stack.split(";")[0] for stack in made.stacks("app")}
     assert threads <= {"enter", *(program.name for program in programs)}
 
