@@ -14,10 +14,13 @@ pytestmark = [pytest.mark.host_only, needs_two_cpus]
 AHEAD = ["chrt", "--fifo", "1"]
 
 
-def softirq_share_by_perf(pid, data):
+def record_with_perf(pid, data):
     """It samples that process alone, and so disturbs no other CPU."""
     subprocess.run([*AHEAD, "perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock",
-                    "-g", "-F", "1009", "-p", str(pid), "-o", data, "sleep", "1.5"], check=True)
+                    "-g", "-F", "1009", "-p", str(pid), "-o", data, "sleep", "2.5"], check=True)
+
+
+def softirq_share_by_perf(data):
     script = subprocess.check_output([*AHEAD, "perf", "script", "-F", "ip,sym", "-i", data],
                                      text=True)
     stacks = script.strip().split("\n\n")
@@ -39,7 +42,8 @@ def test_the_time_in_softirq_is_what_perf_finds(cgroups, tmp_path):
     for _ in range(4):
         with Recording(tmp_path / "cpu.folded", "victim", "--event", "cpu-clock",
                        frequency=499, wrapper=AHEAD) as made:
-            theirs = softirq_share_by_perf(victim.pid, tmp_path / "perf.data")
+            record_with_perf(victim.pid, tmp_path / "perf.data")
+        theirs = softirq_share_by_perf(tmp_path / "perf.data")
         stacks = made.stacks("victim")
         ours = stacks.share("handle_softirqs_[k]") or stacks.share("__do_softirq_[k]")
         print(f"in softirq: {ours:.0%} of {stacks.total()} samples, by perf {theirs:.0%}")
