@@ -10,6 +10,7 @@
 #include "bpf/culprit.bpf.h"
 #include "bpf/locks_tables.h"
 #include "bpf/pid_table.bpf.h"
+#include "bpf/wait_sample.bpf.h"
 
 /* Nothing spins for this long on a kernel that is still alive. */
 #define SPIN_MAX_NS 10000000000ULL
@@ -364,6 +365,13 @@ int lock_begin(__u64 *ctx)
 	return 0;
 }
 
+static __noinline void sample_for_profile(void *ctx, const struct sample *sample)
+{
+	wait_sample_now(ctx, sample->cgroup, WAIT_GROUP_LOCK,
+			lock_sample_key(sample->cgroup, unit_cgroup_id(sample->wait.holder)),
+			weighted(sample->wait_ns - sample->queued_ns, sample->weight));
+}
+
 /* A wait that a signal or a timeout ends has taken its time all the same. */
 SEC("tp_btf/contention_end")
 int lock_end(__u64 *ctx)
@@ -392,6 +400,8 @@ int lock_end(__u64 *ctx)
 			add_total(cpu, &sample);
 		if (sample.weight_ns)
 			add_caller(ctx, cpu, &sample);
+		if (wait_sample_hz)
+			sample_for_profile(ctx, &sample);
 	}
 	cost_leave(&cpu->end_cost, entered_ns);
 	LOAD(cpu->ending) = false;
@@ -428,9 +438,13 @@ int lock_inspect(__u64 *args)
 	unfinished.ns = unfinished.age_ns - LESSER(other_ns, unfinished.age_ns);
 	unfinished.cgroup = probe_cgroup_id((const void *)task);
 	unfinished.holder = holder_id(owner_of(wait.lock, wait.flags));
-	return LOAD(slot->key) == key && LOAD(slot->wait.start_ns) == wait.start_ns &&
-	       __sync_val_compare_and_swap(&slot->wait.queued_ns, wait.queued_ns,
-					   wait.queued_ns - unfinished.ns) == wait.queued_ns;
+	if (LOAD(slot->key) != key || LOAD(slot->wait.start_ns) != wait.start_ns ||
+	    __sync_val_compare_and_swap(&slot->wait.queued_ns, wait.queued_ns,
+					wait.queued_ns - unfinished.ns) != wait.queued_ns)
+		return 0;
+	wait_sample_later(probe_waiter_id(search.task), unfinished.cgroup, WAIT_GROUP_LOCK,
+			  lock_sample_key(unfinished.cgroup, unfinished.holder), unfinished.ns);
+	return 1;
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/cost.h"
+#include "bpf/wait_sample.h"
 
 #define LOCK_STACK_DEPTH 24
 #define LOCK_BUCKETS 5
@@ -93,6 +94,12 @@ struct lock_total {
 	__s64 unsampled_ns; /* short waits that no caller accounts for yet */
 	__u32 counts[LOCK_BUCKETS];
 };
+
+static inline __attribute__((always_inline, unused)) __u64 lock_sample_key(__u64 cgroup,
+									   __u64 holder)
+{
+	return wait_key(WAIT_GROUP_LOCK, cgroup, holder, 0);
+}
 
 /* Addresses are kept as offsets from lock_control.anchor. 0 is one that lies too far from it. */
 struct lock_site {

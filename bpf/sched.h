@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/wait_sample.h"
 
 /* The histogram's bounds are the first, and each ten times the one before. */
 #define SCHED_FIRST_BOUND_NS 10000
@@ -47,6 +47,12 @@ struct sched_pair {
 	__u16 class;
 	__u32 parts; /* 0 in a key. In a CPU's own table, see add_pair() */
 };
+
+static inline __attribute__((always_inline, unused)) __u64
+sched_pair_key(const struct sched_pair *pair)
+{
+	return wait_key(WAIT_GROUP_CPU_CLASS + pair->class, pair->victim, pair->culprit, pair->way);
+}
 
 /* The entries of a CPU's own tables. Each is free while it is all zeros. */
 struct sched_local_waits {

@@ -73,6 +73,8 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 	*counted = (struct sched_counted){ counted->ns + ns, now, throttled_ns };
 
 	split->victim = unit_cgroup_id(probe_cgroup_id((const void *)task));
+	if (wait_sample_hz)
+		split->waiter = probe_waiter_id(address);
 	split->place.copy = !sched_copy;
 	split->age_ns = now - queued;
 	split->weight = WEIGHT_ONE;
@@ -84,15 +86,19 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 }
 
 /* A hog can keep a CPU from before the programs ran, without any switch that would show it. */
-static __always_inline void note_first_occupant(struct sched_cpu *cpu,
-						const struct task_struct___sched *task, __u64 now)
+__noinline int sched_note_first_occupant(__u32 cpu_number, __u64 now)
 {
+	const struct task_struct___sched *task = (const void *)bpf_get_current_task();
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
 	__u64 cgroup = BPF_CORE_READ(task, pid) ? probe_cgroup_id((const void *)task) : 0;
 	__u64 realtime = BPF_CORE_READ(task, prio) < MAX_RT_PRIO ? REALTIME : 0;
 
+	if (!cpu)
+		return 0;
 	cpu->ring[0] = (struct occupant){ culprit_id((const void *)task, cgroup),
 					  (now & ~REALTIME) | realtime };
 	cpu->written = 1;
+	return 0;
 }
 
 static __always_inline void sched_count_queued(void)
@@ -113,7 +119,7 @@ static __always_inline void sched_count_queued(void)
 	if (!cpu)
 		return;
 	if (!cpu->written)
-		note_first_occupant(cpu, current, now);
+		sched_note_first_occupant(cpu_number, now);
 	head = (__u64)run_queue + bpf_core_field_offset(run_queue->cfs_tasks);
 	sched_take_stolen(cpu, false);
 	cpu->splits[1].turns = 0;

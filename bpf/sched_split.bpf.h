@@ -13,6 +13,7 @@
 #include "bpf/sampler.bpf.h"
 #include "bpf/sched_quota.bpf.h"
 #include "bpf/sched_sums.bpf.h"
+#include "bpf/wait_sample.bpf.h"
 
 #define RING_SIZE 1024
 /* A wait of more turns is cut into equal strata. Each goes to the occupant of a random instant. */
@@ -49,6 +50,7 @@ struct split {
 	__u64 age_ns; /* of the whole wait, if it counts for the maximum */
 	__u64 turns;  /* a measure of the work done, ever */
 	__u64 self_ns, idle_ns, quota_ns, class_ns[SCHED_CLASS_UNKNOWN];
+	__u64 waiter, unsampled_ns; /* for an off-CPU profile */
 	struct sums_place place;
 	struct sched_local_pair part; /* not on the stack, which has too little room */
 	__u32 weight;
@@ -117,6 +119,14 @@ static __always_inline enum sched_class class_of(__u64 culprit, __u64 way)
 	return cgroup_id_is_pair(culprit) ? SCHED_CLASS_UNKNOWN : SCHED_CLASS_HOST;
 }
 
+static __always_inline void sample_part(struct split *split, __u64 key, __u64 ns)
+{
+	if (!wait_sample_hz)
+		return;
+	split->unsampled_ns -= min_u64(ns, split->unsampled_ns);
+	wait_sample_pending(split->waiter, split->victim, WAIT_GROUP_CPU_CLASS, key, ns);
+}
+
 /* The functions that are not static are verified once each, not once for each turn of a loop. */
 __noinline int sched_blame(__u32 split_id, __u64 culprit, __u64 way, __u64 ns)
 {
@@ -131,17 +141,21 @@ __noinline int sched_blame(__u32 split_id, __u64 culprit, __u64 way, __u64 ns)
 					  .parts = way & WAY_IS_LONG_TURN ? HEAVY_PARTS : 1 };
 	if (culprit == 0) {
 		split->idle_ns += part->ns;
+		sample_part(split, WAIT_GROUP_CPU_IDLE, part->ns);
 		return 0;
 	}
 	if (part->pair.way != SCHED_WAY_STOLEN &&
 	    (culprit == split->victim ||
 	     (split->victim == ROOT_CGROUP_ID && culprit_is_task(culprit)))) {
 		split->self_ns += part->ns;
+		sample_part(split, WAIT_GROUP_CPU_SELF, part->ns);
 		return 0;
 	}
 	part->pair.class = class_of(culprit, part->pair.way);
 	if (part->pair.class != SCHED_CLASS_UNKNOWN)
 		split->class_ns[part->pair.class & 1] += part->ns;
+	if (wait_sample_hz)
+		sample_part(split, sched_pair_key(&part->pair), part->ns);
 	add_pair(&split->place, part);
 	return 0;
 }
@@ -314,7 +328,13 @@ __noinline int sched_split_wait(__u32 split_id, __u64 total_ns, bool has_ended)
 		waits = shared_waits(&split->place, split->victim);
 	if (!waits)
 		return 0;
+	if (wait_sample_hz)
+		split->unsampled_ns = weighted(total_ns, split->weight);
 	split_among_occupants(split, split_id);
+	if (wait_sample_hz) {
+		sample_part(split, WAIT_GROUP_CPU_QUOTA, weighted(split->quota_ns, split->weight));
+		sample_part(split, WAIT_GROUP_CPU_CLASS + SCHED_CLASS_UNKNOWN, split->unsampled_ns);
+	}
 
 	add_to(&waits->total_ns, weighted(total_ns, split->weight), is_shared);
 	add_to(&waits->self_ns, split->self_ns, is_shared);

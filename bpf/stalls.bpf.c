@@ -101,9 +101,9 @@ int io_writeback(__u64 *args)
 
 /* Ends stand before beginnings: they are attached in this order, and detached in the other. */
 SEC("tp_btf/mm_vmscan_memcg_reclaim_end")
-int mem_limit_end(void)
+int mem_limit_end(void *context)
 {
-	return TIMED(STALLS_MEMORY, memory_on_end());
+	return TIMED(STALLS_MEMORY, memory_on_end(context));
 }
 
 SEC("tp_btf/mm_vmscan_memcg_reclaim_begin")
@@ -113,9 +113,9 @@ int mem_limit(void)
 }
 
 SEC("tp_btf/mm_vmscan_direct_reclaim_end")
-int mem_node_end(void)
+int mem_node_end(void *context)
 {
-	return TIMED(STALLS_MEMORY, memory_on_end());
+	return TIMED(STALLS_MEMORY, memory_on_end(context));
 }
 
 SEC("tp_btf/mm_vmscan_direct_reclaim_begin")
@@ -125,9 +125,9 @@ int mem_node(void)
 }
 
 SEC("tp_btf/mm_compaction_end")
-int mem_compact_end(void)
+int mem_compact_end(void *context)
 {
-	return TIMED(STALLS_MEMORY, memory_on_end());
+	return TIMED(STALLS_MEMORY, memory_on_end(context));
 }
 
 SEC("tp_btf/mm_compaction_begin")
@@ -171,9 +171,9 @@ int flock_range(__u64 *args)
 }
 
 SEC("tp_btf/softirq_exit")
-int irq_soft_exit(void)
+int irq_soft_exit(void *context)
 {
-	return TIMED(STALLS_INTERRUPT, interrupt_on_soft_exit());
+	return TIMED(STALLS_INTERRUPT, interrupt_on_soft_exit(context));
 }
 
 SEC("tp_btf/softirq_entry")
@@ -183,9 +183,9 @@ int irq_soft_entry(__u64 *args)
 }
 
 SEC("tp_btf/irq_handler_exit")
-int irq_hard_exit(void)
+int irq_hard_exit(void *context)
 {
-	return TIMED(STALLS_INTERRUPT, interrupt_on_hard_exit());
+	return TIMED(STALLS_INTERRUPT, interrupt_on_hard_exit(context));
 }
 
 SEC("tp_btf/irq_handler_entry")

@@ -4,6 +4,7 @@
 
 #include "bpf/cost.h"
 #include "bpf/culprit_id.h"
+#include "bpf/wait_sample.h"
 
 /* The histogram's bounds are the first, and each ten times the one before. */
 #define STALL_FIRST_BOUND_NS 10000
@@ -62,6 +63,15 @@ struct stall_key {
 	__u16 reason;
 	__u16 is_on_cpu;
 };
+
+static inline __attribute__((always_inline, unused)) __u64
+stall_sample_key(const struct stall_key *key)
+{
+	__u64 detail = (__u64)key->disk << 32 | key->reason << 1 | key->is_on_cpu;
+
+	return wait_key(WAIT_GROUP_STALL, key->victim, key->culprit,
+			wait_key_add(key->place, detail));
+}
 
 struct stall_sum {
 	__u64 ns;

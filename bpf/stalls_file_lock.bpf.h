@@ -251,7 +251,7 @@ __noinline int file_lock_pass_on(struct open_stall *stall, __u32 age, __u64 now_
 	    (!grant->is_flock &&
 	     (grant->start > stall->lock.end || grant->end < stall->lock.start)))
 		return 0;
-	stall_add(&stall->key, grant->at_ns - stall->since_ns, 0, false, stall->weight);
+	sleep_add_part(stall, &stall->key, grant->at_ns - stall->since_ns, 0, false);
 	stall->since_ns = grant->at_ns;
 	stall->key.culprit = grant->culprit;
 	stall->lock.is_shared = grant->is_shared;

@@ -99,8 +99,8 @@ __noinline int interrupt_add(__u64 ns, __u64 owner, __u32 vector)
 		return 0;
 	key.victim = task_cgroup_id((const void *)task);
 	if (key.victim != owner)
-		stall_add(&key, ns, ns, true,
-			  wait_weight(SAMPLER_INTERRUPTS, stall_sampling, key.victim, ns));
+		stall_add_own(&key, ns,
+			      wait_weight(SAMPLER_INTERRUPTS, stall_sampling, key.victim, ns));
 	return 0;
 }
 
@@ -184,7 +184,7 @@ static __always_inline void interrupt_on_soft_entry(__u32 vector)
 			   cpu->soft.started_ns - cpu->sent_at_ns < OWN_SEND_NS;
 }
 
-static __always_inline void interrupt_on_soft_exit(void)
+static __always_inline void interrupt_on_soft_exit(void *context)
 {
 	struct interrupt_cpu *cpu = interrupt_cpu();
 	struct interrupt ended;
@@ -198,6 +198,7 @@ static __always_inline void interrupt_on_soft_exit(void)
 					 take_late_part(cpu, &ended, bpf_ktime_get_ns())),
 			      ended.owner, ended.vector);
 	interrupt_take_steal(cpu);
+	wait_sample_flush(context);
 }
 
 static __always_inline void interrupt_on_hard_entry(void)
@@ -208,7 +209,7 @@ static __always_inline void interrupt_on_hard_entry(void)
 		cpu->hard = (struct interrupt){ bpf_ktime_get_ns(), .vector = VECTOR_HARDWARE };
 }
 
-static __always_inline void interrupt_on_hard_exit(void)
+static __always_inline void interrupt_on_hard_exit(void *context)
 {
 	struct interrupt_cpu *cpu = interrupt_cpu();
 	__u64 ns;
@@ -220,6 +221,7 @@ static __always_inline void interrupt_on_hard_exit(void)
 	if (cpu->soft.started_ns)
 		cpu->soft.started_ns += ns;
 	interrupt_add(ns, cpu->hard.owner, VECTOR_HARDWARE);
+	wait_sample_flush(context);
 }
 
 static __noinline __u64 namespace_owner(__u64 cookie)

@@ -348,8 +348,10 @@ __noinline __u64 io_add_limited(const struct open_stall *stall, __u64 now_ns, bo
 		until_ns = now_ns;
 	if (until_ns <= stall->since_ns || until_ns > now_ns)
 		return stall->since_ns;
-	stall_add(&(struct stall_key){ stall->key.victim, .place = stall->key.place,
-				       .disk = group->limited_disk, .reason = STALL_DISK_LIMIT },
-		  until_ns - stall->since_ns, 0, false, stall->weight);
+	sleep_add_part(stall,
+		       &(struct stall_key){ stall->key.victim, .place = stall->key.place,
+					    .disk = group->limited_disk,
+					    .reason = STALL_DISK_LIMIT },
+		       until_ns - stall->since_ns, 0, false);
 	return until_ns;
 }

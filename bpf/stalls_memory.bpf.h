@@ -44,7 +44,7 @@ static __always_inline void memory_on_begin(enum stall_reason reason)
 }
 
 /* The sleeps within it have been counted, and have moved its start forward. */
-static __always_inline void memory_on_end(void)
+static __always_inline void memory_on_end(void *context)
 {
 	const struct task_struct___stalls *task = current_task();
 	struct task_note *note = note_find(task->pid);
@@ -57,7 +57,8 @@ static __always_inline void memory_on_end(void)
 	key.reason = note->reclaim;
 	note->reclaim = 0;
 	ns = ns_between(note->reclaim_clock_ns, reclaim_clock_ns(task));
-	stall_add(&key, ns, ns, true, WEIGHT_ONE);
+	stall_add_own(&key, ns, WEIGHT_ONE);
+	wait_sample_flush(context);
 }
 
 /* The victim is a pid on older kernels. The current task is the one that asked for memory. */

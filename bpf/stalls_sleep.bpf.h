@@ -272,8 +272,8 @@ __noinline int sleep_add(struct open_stall *stall, __u64 now_ns, bool has_ended)
 		if (stall->since_ns >= now_ns)
 			return 0;
 	}
-	return stall_add(&stall->key, ns_between(stall->since_ns, now_ns),
-			 ns_between(stall->started_ns, now_ns), has_ended, stall->weight);
+	return sleep_add_part(stall, &stall->key, ns_between(stall->since_ns, now_ns),
+			      ns_between(stall->started_ns, now_ns), has_ended);
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "bpf/culprit.bpf.h"
 #include "bpf/sampler.bpf.h"
 #include "bpf/stalls.h"
+#include "bpf/wait_sample.bpf.h"
 
 #define NOTE_SLOTS 16384
 #define LOCAL_PROBES 4
@@ -200,9 +201,8 @@ static __always_inline __u64 place_add(const union stall_place *place)
 static __always_inline struct stall_sum *local_sum(const struct stall_key *key, __u32 copy)
 {
 	__u32 start = stall_table_start(bpf_get_smp_processor_id(), copy);
-	__u64 hash = hash_add(hash_add(hash_add(0, key->victim), key->culprit), key->place);
+	__u64 hash = stall_sample_key(key) | 1;
 
-	hash = hash_add(hash, (__u64)key->disk << 32 | key->reason << 1 | key->is_on_cpu) | 1;
 	for (__u32 probe = 0; probe < LOCAL_PROBES; probe++) {
 		__u32 index = start + ((hash >> 32) + probe) % STALL_LOCAL_SUMS;
 		struct stall_local_sum *entry = bpf_map_lookup_elem(&stall_own_sums, &index);
@@ -250,6 +250,31 @@ __noinline int stall_add(const struct stall_key *key, __u64 ns, __u64 whole_ns, 
 		bucket++;
 	__sync_fetch_and_add(&sum->counts[bucket], weighted_count(weight));
 	return 0;
+}
+
+static __always_inline void stall_sample(__u64 waiter, const struct stall_key *key, __u64 ns)
+{
+	wait_sample_later(waiter, key->victim, key->reason + WAIT_GROUP_MASK, stall_sample_key(key),
+			  ns);
+}
+
+/* Adds a part of a sleep, under a key that need not be the sleep's. */
+static __always_inline int sleep_add_part(const struct open_stall *stall,
+					  const struct stall_key *key, __u64 ns, __u64 whole_ns,
+					  bool has_ended)
+{
+	if (wait_sample_hz)
+		stall_sample(waiter_id(stall->tid, stall->switches), key,
+			     weighted(ns, stall->weight));
+	return stall_add(key, ns, whole_ns, has_ended, stall->weight);
+}
+
+/* Adds time that the current task has lost on its CPU. wait_sample_flush() should follow. */
+static __always_inline void stall_add_own(const struct stall_key *key, __u64 ns, __u32 weight)
+{
+	if (wait_sample_hz)
+		stall_sample(waiter_id_of(current_task()), key, weighted(ns, weight));
+	stall_add(key, ns, ns, true, weight);
 }
 
 static __always_inline __u64 ns_between(__u64 from, __u64 to)

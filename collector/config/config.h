@@ -236,8 +236,8 @@ struct config {
 			FOR_EACH_WAIT_KIND(WAIT_CONFIG_FIELD)
 		};
 	};
-	struct {
-		bool enabled;
+	struct profile_config {
+		bool enabled, off_cpu;
 		uint32_t frequency;
 	} profile;
 	bool stats;

@@ -195,6 +195,7 @@ static const struct key wait_keys[] = {
 static const struct key profile_keys[] = {
 	KEY(enabled, &bool_type, "false"),
 	KEY(frequency, &frequency_type, "19"),
+	KEY(off_cpu, &bool_type, "false"),
 	{ 0 },
 };
 #undef OWNER

@@ -107,9 +107,9 @@ static int start_sinks(struct agent *agent, struct error *error)
 		.check_only = agent->mode == AGENT_CHECK,
 	};
 
-	return agent->mode == AGENT_MEASURE || agent->mode == AGENT_NAME
-		       ? 0
-		       : sinks_start(&agent->sinks, &env, &agent->status, error);
+	if (agent->mode != AGENT_SERVE && agent->mode != AGENT_CHECK)
+		return 0;
+	return sinks_start(&agent->sinks, &env, &agent->status, error);
 }
 
 static int start_discovery(struct agent *agent, struct error *error)
@@ -160,6 +160,7 @@ static int start_sources(struct agent *agent, struct error *error)
 		.recorder = &agent->frames.recorder,
 		.store = agent->store,
 		.loop = agent->loop,
+		.wait_sampler = &agent->profiling.wait_sampler,
 		.sync_units = sync_units,
 		.cgroup_path = cgroup_path,
 		.core = agent,
@@ -169,16 +170,33 @@ static int start_sources(struct agent *agent, struct error *error)
 									: 0;
 }
 
+/* The kinds of wait must know of an off-CPU profile when they load their programs. */
+static int start_wait_sampler(struct agent *agent, struct error *error)
+{
+	const struct config *config = agent->config;
+
+	if (agent->mode == AGENT_SAMPLE_WAITS)
+		return wait_sampler_start(&agent->profiling.wait_sampler, config->profile.frequency,
+					  config->paths.proc, error);
+	if (agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK)
+		profiling_configure_waits(&agent->profiling, config);
+	return 0;
+}
+
 static int start_profiling(struct agent *agent, struct error *error)
 {
+	struct profiling *profiling = &agent->profiling;
+
 	if (agent->mode == AGENT_MEASURE)
 		return 0;
-	agent->profiling = (struct profiling){ &agent->cgroupfs, &agent->units, agent->store,
-					       status_component(&agent->status, "profile") };
-	if (!agent->profiling.component)
+	profiling->cgroupfs = &agent->cgroupfs;
+	profiling->units = &agent->units;
+	profiling->store = agent->store;
+	profiling->component = status_component(&agent->status, "profile");
+	if (!profiling->component)
 		return error_no_memory(error);
-	if (agent->mode != AGENT_NAME)
-		profiling_configure(&agent->profiling, agent->config);
+	if (agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK)
+		profiling_configure(profiling, agent->config);
 	return 0;
 }
 
@@ -200,6 +218,7 @@ int agent_new(enum agent_mode mode, const struct config *config, const struct co
 	err = start_model(agent, flags, error);
 	err = err ?: start_sinks(agent, error);
 	err = err ?: start_discovery(agent, error);
+	err = err ?: start_wait_sampler(agent, error);
 	if (mode != AGENT_NAME)
 		err = err ?: start_sources(agent, error);
 	err = err ?: start_profiling(agent, error);
@@ -219,6 +238,9 @@ void agent_free(struct agent *agent)
 {
 	if (!agent)
 		return;
+	/* This counts the waits in progress, whose stacks the profiler takes as it ends. */
+	if (agent->mode == AGENT_SERVE && agent->profiling.wait_sampler.frequency)
+		agent_count_waits(agent);
 	profiling_wind_down(&agent->profiling);
 	if (agent->mode == AGENT_SERVE && agent->batches > 0)
 		collect_batch(agent, true);
@@ -228,6 +250,7 @@ void agent_free(struct agent *agent)
 	agent->status.announced = false;
 	profiling_done(&agent->profiling);
 	sources_stop(&agent->sources);
+	wait_sampler_stop(&agent->profiling.wait_sampler);
 	discovery_free(agent->discovery);
 	tagging_free(agent->tagging);
 	sinks_stop(&agent->sinks);

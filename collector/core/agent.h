@@ -6,10 +6,11 @@
 #include "model/frame.h"
 
 enum agent_mode {
-	AGENT_SERVE,   /* with sinks, and reloads */
-	AGENT_MEASURE, /* for a command that takes frames; no sinks */
-	AGENT_NAME,    /* only finds and names units; no sources either */
-	AGENT_CHECK,   /* sinks only say what they would do */
+	AGENT_SERVE,	    /* with sinks, and reloads */
+	AGENT_MEASURE,	    /* for a command that takes frames; no sinks */
+	AGENT_NAME,	    /* only finds and names units; no sources either */
+	AGENT_SAMPLE_WAITS, /* for an off-CPU profile at profile.frequency; no sinks */
+	AGENT_CHECK,	    /* sinks only say what they would do */
 };
 
 struct agent;
@@ -35,3 +36,5 @@ struct status *agent_status(struct agent *agent);
 struct profiling *agent_profiling(struct agent *agent);
 /* Collects a last time: a unit that still waits for its names gets those that are known. */
 void agent_settle_names(struct agent *agent);
+/* Counts all waits up to now, those in progress too. */
+void agent_count_waits(struct agent *agent);

@@ -151,6 +151,11 @@ void agent_settle_names(struct agent *agent)
 	collect_sources(agent, true);
 }
 
+void agent_count_waits(struct agent *agent)
+{
+	sources_collect(&agent->sources, true);
+}
+
 static void on_interval(void *context)
 {
 	struct agent *agent = context;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/diagnose.h"
+#include "model/profile_waits.h"
 
 #define CONTINUOUS_MEMORY (48 * 1024 * 1024UL)
 #define CONTINUOUS_STACK_SIZE (16 * 1024)
@@ -31,6 +32,7 @@ int profiling_start(struct profiling *profiling, const struct config *config,
 {
 	const struct hierarchy *hierarchies = profiling->cgroupfs->hierarchies;
 	const struct hierarchy *perf = &hierarchies[HIERARCHY_PERF_EVENT];
+	const struct wait_sampler *sampler = &profiling->wait_sampler;
 
 	if (!perf->path)
 		return error_set(error, -ENOENT,
@@ -42,6 +44,11 @@ int profiling_start(struct profiling *profiling, const struct config *config,
 		options->cgroup_mount = perf->path;
 		options->ignored_count = 0; /* those ids are another hierarchy's */
 	}
+	if (sampler->frequency) {
+		options->sampling.with_waits = true;
+		options->sampling.waits = wait_sampler_descriptors(sampler);
+		wait_sampler_ignore(sampler, options->ignored, options->ignored_count);
+	}
 	profiling->report = (struct profiler_report){};
 	return profiler_start(options, &profiling->profiler, error);
 }
@@ -52,6 +59,27 @@ static bool has_destination(const struct config *config)
 		if (config->push.items[i].protocol == PROTOCOL_PYROSCOPE)
 			return true;
 	return false;
+}
+
+uint32_t profiling_wait_frequency(const struct config *config)
+{
+	const struct profile_config *profile = &config->profile;
+
+	return profile->enabled && profile->off_cpu && has_destination(config) ? profile->frequency
+									       : 0;
+}
+
+void profiling_configure_waits(struct profiling *profiling, const struct config *config)
+{
+	uint32_t frequency = profiling_wait_frequency(config);
+	struct error error;
+
+	profiling_done(profiling);
+	wait_sampler_stop(&profiling->wait_sampler);
+	profiling->wait_error = (struct error){};
+	if (frequency &&
+	    wait_sampler_start(&profiling->wait_sampler, frequency, config->paths.proc, &error) < 0)
+		profiling->wait_error = error;
 }
 
 void profiling_configure(struct profiling *profiling, const struct config *config)
@@ -89,8 +117,9 @@ void profiling_configure(struct profiling *profiling, const struct config *confi
 		return;
 	}
 	profiling->frequency = config->profile.frequency;
-	component_set(profiling->component, COMPONENT_ACTIVE, "call stacks at %u Hz on each CPU",
-		      profiling->frequency);
+	component_set(profiling->component, COMPONENT_ACTIVE, "call stacks at %u Hz on each CPU%s",
+		      profiling->frequency,
+		      profiling->wait_sampler.frequency ? ", and of waits" : "");
 }
 
 static void set_problem(struct component *component, bool is_there, const char *subject,
@@ -154,6 +183,11 @@ void profiling_collect(struct profiling *profiling)
 	profiler_report(profiling->profiler, &profiling->report);
 	show_problems(profiling->component, &profiling->report);
 	profiling->component->child_ns += profiling->report.parser_cpu_ns - before.parser_cpu_ns;
+	set_problem(profiling->component, profiling->wait_error.text[0], "off_cpu", "unavailable",
+		    profiling->wait_error.text);
+	if (profiling->wait_sampler.frequency)
+		series_store_lost(profiling->store, "profile", "waiters_full",
+				  wait_sampler_take_lost(&profiling->wait_sampler));
 	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++) {
 		uint64_t count = profiling->report.figures[figure] - before.figures[figure];
 
@@ -171,32 +205,58 @@ void profiling_wind_down(struct profiling *profiling)
 		profiler_finish(profiling->profiler, WIND_DOWN_PATIENCE_NS);
 }
 
+struct profile *profiling_take(struct profiling *profiling, enum profile_type type)
+{
+	struct sample_blames *blames = profiling->wait_sampler.blames;
+	_cleanup_(profile_unrefp) struct profile *sampled =
+		profiler_take(profiling->profiler, type);
+	struct profile *named;
+
+	if (!sampled || type == PROFILE_ON_CPU)
+		return TAKE_PTR(sampled);
+	sample_blames_rename(blames, profiling->units);
+	named = profile_name_waits(sampled, blames);
+	sample_blames_turn(blames, profiling->names_kept_ns);
+	return named;
+}
+
+static void deliver_type(struct profiling *profiling, enum profile_type type, bool is_last,
+			 void (*deliver)(struct profile *profile, void *context), void *context)
+{
+	struct held_profile *held = &profiling->held[type];
+	uint64_t now_ns = clock_monotonic_ns();
+
+	for (bool has_taken = false; !has_taken;) {
+		if (!held->profile) {
+			*held = (struct held_profile){ profiling_take(profiling, type),
+						       now_ns + NAMES_PATIENCE_NS };
+			has_taken = true;
+		}
+		if (!held->profile ||
+		    (!is_last && now_ns < held->until_ns &&
+		     cgroup_owner_cache_awaits_names(&profiling->owner_cache, held->profile)))
+			return;
+		cgroup_owner_cache_label(&profiling->owner_cache, profiling->units, held->profile);
+		deliver(held->profile, context);
+		profile_unref(TAKE_PTR(held->profile));
+	}
+}
+
 void profiling_deliver(struct profiling *profiling, bool is_last,
 		       void (*deliver)(struct profile *profile, void *context), void *context)
 {
-	uint64_t now_ns = clock_monotonic_ns();
-
-	for (bool has_taken = false; profiling->frequency && !has_taken;) {
-		if (!profiling->held) {
-			profiling->held = profiler_take(profiling->profiler);
-			profiling->held_until_ns = now_ns + NAMES_PATIENCE_NS;
-			has_taken = true;
-		}
-		if (!profiling->held ||
-		    (!is_last && now_ns < profiling->held_until_ns &&
-		     cgroup_owner_cache_awaits_names(&profiling->owner_cache, profiling->held)))
-			return;
-		cgroup_owner_cache_label(&profiling->owner_cache, profiling->units,
-					 profiling->held);
-		deliver(profiling->held, context);
-		profile_unref(TAKE_PTR(profiling->held));
-	}
+	if (!profiling->frequency)
+		return;
+	deliver_type(profiling, PROFILE_ON_CPU, is_last, deliver, context);
+	if (profiling->wait_sampler.frequency)
+		deliver_type(profiling, PROFILE_OFF_CPU, is_last, deliver, context);
 }
 
 void profiling_done(struct profiling *profiling)
 {
 	profiler_free(TAKE_PTR(profiling->profiler));
-	profile_unref(TAKE_PTR(profiling->held));
+	for (int type = 0; type < PROFILE_TYPES; type++)
+		profile_unref(TAKE_PTR(profiling->held[type].profile));
 	cgroup_owner_cache_done(&profiling->owner_cache);
 	profiling->frequency = 0;
 }

@@ -7,6 +7,13 @@
 #include "model/cgroupfs.h"
 #include "model/status.h"
 #include "profile/profiler.h"
+#include "source/wait_sampler.h"
+
+/* It waits for the names of a new unit. */
+struct held_profile {
+	struct profile *profile;
+	uint64_t until_ns;
+};
 
 /* Set the first four and leave the rest zero. All zeros is one that does nothing. */
 struct profiling {
@@ -15,13 +22,14 @@ struct profiling {
 	struct series_store *store;
 	struct component *component;
 
-	struct profiler *profiler; /* NULL while nothing is sampled */
+	struct wait_sampler wait_sampler; /* outlasts profiling_done(), for the kinds of wait */
+	struct error wait_error;	  /* why it is not running, if it should be */
+	struct profiler *profiler;	  /* NULL while nothing is sampled */
 	struct profiler_report report;
 	struct retry retry; /* of a start that failed */
 	struct cgroup_owner_cache owner_cache;
-	uint32_t frequency;   /* of continuous profiling; 0 while that is off */
-	struct profile *held; /* waits for the names of a new unit */
-	uint64_t held_until_ns;
+	uint32_t frequency; /* of continuous profiling; 0 while that is off */
+	struct held_profile held[PROFILE_TYPES];
 	uint64_t names_kept_ns;
 };
 
@@ -31,6 +39,10 @@ void profiling_collect(struct profiling *profiling);
 
 /* For the agent. */
 
+/* At which frequency continuous profiling samples waits; 0 if it does not. */
+uint32_t profiling_wait_frequency(const struct config *config);
+/* Starts or stops the wait sampler, while no kind of wait runs. profiling_configure() follows. */
+void profiling_configure_waits(struct profiling *profiling, const struct config *config);
 /* Starts, stops or restarts continuous profiling. */
 void profiling_configure(struct profiling *profiling, const struct config *config);
 /* Before the last collection: ends the sampling, and gives what is on its way a moment to arrive.
@@ -43,3 +55,5 @@ void profiling_deliver(struct profiling *profiling, bool is_last,
 /* For a command. The paths in the options are filled in here. */
 int profiling_start(struct profiling *profiling, const struct config *config,
 		    struct profiler_options *options, struct error *error);
+/* What has been sampled since the last call, with the leaf frames of its waits. NULL: no memory. */
+struct profile *profiling_take(struct profiling *profiling, enum profile_type type);

@@ -34,6 +34,10 @@ static int apply(struct agent *agent, struct config *config, struct error *error
 	agent->config = config;
 	tagging_reconfigure(agent->tagging, config);
 	discovery_reconfigure(agent->discovery, config);
+	if (profiling_wait_frequency(config) != profiling_wait_frequency(old)) {
+		sources_stop_waits(&agent->sources);
+		profiling_configure_waits(&agent->profiling, config);
+	}
 	sources_reconfigure(&agent->sources, config);
 	profiling_configure(&agent->profiling, config);
 	stats_configure(&agent->stats, config->stats);

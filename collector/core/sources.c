@@ -91,6 +91,13 @@ void sources_stop(struct sources *sources)
 		stop_source(&sources->items[--sources->count]);
 }
 
+void sources_stop_waits(struct sources *sources)
+{
+	for (size_t i = sources->count; i-- > 0;)
+		if (sources->items[i].env.kind >= 0)
+			stop_source(&sources->items[i]);
+}
+
 static void start_late(struct running_source *source)
 {
 	source->env.started_late = true;

@@ -22,6 +22,8 @@ struct sources {
  */
 int sources_start(struct sources *sources, const struct source_env *env, struct status *status);
 void sources_stop(struct sources *sources);
+/* Until sources_reconfigure(). */
+void sources_stop_waits(struct sources *sources);
 /* Starts those whose start failed for a shortage that may be over. */
 void sources_retry(struct sources *sources);
 /* Reads the kinds of wait, or else the other sources. */

@@ -28,10 +28,24 @@ static uint32_t enter(struct call_tree *tree, struct call call, uint64_t value)
 	return number;
 }
 
+static uint64_t value_of(const struct profile *profile, const struct profile_stack *stack)
+{
+	if (profile->type == PROFILE_OFF_CPU)
+		return (stack->weight + 500) / 1000;
+	return profile->event ? stack->weight : stack->count;
+}
+
+const char *call_tree_unit(const struct profile *profile)
+{
+	if (profile->type == PROFILE_OFF_CPU)
+		return "us";
+	return profile->event ? profile_text(profile, profile->event) : "samples";
+}
+
 static void add_stack(struct call_tree *tree, const struct profile *profile,
 		      const struct profile_stack *stack)
 {
-	uint64_t value = profile->event ? stack->weight : stack->count;
+	uint64_t value = value_of(profile, stack);
 	const struct profile_owner *owner = &profile_owners(profile)[stack->owner];
 	uint32_t at;
 

@@ -25,3 +25,5 @@ static inline struct call *call_tree_at(const struct call_tree *tree, uint32_t n
 {
 	return (struct call *)tree->calls.data + number;
 }
+/* What the totals of a tree of that profile count. */
+const char *call_tree_unit(const struct profile *profile);

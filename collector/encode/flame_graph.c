@@ -55,9 +55,11 @@ static void add_escaped(struct buf *out, const char *text)
 /* The hue tells the kind of code. Within it, a function has the same shade in every graph. */
 static void add_colour(struct buf *out, const struct call *call, const char *name)
 {
-	static const int hues[] = {
-		[CODE_USER] = 14, [CODE_KERNEL] = 190, [CODE_JIT] = 90, [CODE_GUEST] = 260
-	};
+	static const int hues[] = { [CODE_USER] = 14,
+				    [CODE_KERNEL] = 190,
+				    [CODE_JIT] = 90,
+				    [CODE_GUEST] = 260,
+				    [CODE_WAIT] = 315 };
 	uint32_t shade = 0;
 
 	for (; *name; name++)
@@ -85,7 +87,7 @@ static void add_frame(struct painter *painter, const struct call *call, uint64_t
 		   call->depth);
 	add_escaped(out, name);
 	buf_printf(out, " (%" PRIu64 " ", call->total);
-	add_escaped(out, profile->event ? profile_text(profile, profile->event) : "samples");
+	add_escaped(out, call_tree_unit(profile));
 	buf_printf(out, ", %.2f%%%s)</title><rect width=\"100%%\" height=\"100%%\" fill=\"", share,
 		   call->is_inlined ? ", inlined" : "");
 	add_colour(out, call, name);

@@ -136,6 +136,12 @@ static size_t list_locations(struct pprof_writer *writer, const struct profile_s
 	return count;
 }
 
+/* Without its count, a sample has only its weight. */
+static bool lacks_count(const struct pprof_writer *writer)
+{
+	return writer->is_bare || writer->profile->type == PROFILE_OFF_CPU;
+}
+
 void pprof_add(struct pprof_writer *writer, const struct profile_stack *stack)
 {
 	static const char *const names[] = { "thread", "id", "namespace", "pod", "container" };
@@ -147,8 +153,8 @@ void pprof_add(struct pprof_writer *writer, const struct profile_stack *stack)
 
 	sample.location_id = ids;
 	sample.n_location_id = list_locations(writer, stack, ids);
-	sample.value = values + writer->is_bare;
-	sample.n_value = ARRAY_SIZE(values) - writer->is_bare;
+	sample.value = values + lacks_count(writer);
+	sample.n_value = ARRAY_SIZE(values) - lacks_count(writer);
 	sample.label = label_list;
 	for (size_t i = 0; !writer->is_bare && i < ARRAY_SIZE(names); i++) {
 		const char *value = i == 0 ? profile_text(writer->profile, stack->thread_name)
@@ -169,16 +175,18 @@ void pprof_start(struct pprof_writer *writer, const struct profile *profile, boo
 {
 	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
 	Pprof__ValueType *types[] = { &count, &weight };
+	const char *time_name = profile->type == PROFILE_OFF_CPU ? "off_cpu" : "cpu";
 	Pprof__Profile head = PPROF__PROFILE__INIT;
 
 	*writer = (struct pprof_writer){ profile, is_bare };
 	APPEND(writer, string_table, "");
 	count.type = text_id(writer, "samples");
 	count.unit = text_id(writer, "count");
-	weight.type = profile->event ? own_text_id(writer, profile->event) : text_id(writer, "cpu");
+	weight.type =
+		profile->event ? own_text_id(writer, profile->event) : text_id(writer, time_name);
 	weight.unit = text_id(writer, profile->event ? "count" : "nanoseconds");
-	head.sample_type = types + is_bare;
-	head.n_sample_type = ARRAY_SIZE(types) - is_bare;
+	head.sample_type = types + lacks_count(writer);
+	head.n_sample_type = ARRAY_SIZE(types) - lacks_count(writer);
 	head.period_type = &weight;
 	/* The kernel varies any other event's period to keep the frequency. */
 	head.period = profile->event ? 1 : (int64_t)(NS_PER_SECOND / profile->frequency);

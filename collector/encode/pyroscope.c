@@ -60,7 +60,8 @@ static void add_series(struct pusher *pusher, const struct labels *unit)
 	Pyroscope__Sample sample = PYROSCOPE__SAMPLE__INIT, *sample_list = &sample;
 	Pyroscope__Series series = PYROSCOPE__SERIES__INIT, *series_list = &series;
 	Pyroscope__PushRequest request = PYROSCOPE__PUSH_REQUEST__INIT;
-	struct label items[ARRAY_SIZE(labels)] = { { "__name__", "process_cpu" } };
+	const char *name = pusher->profile->type == PROFILE_OFF_CPU ? "off_cpu" : "process_cpu";
+	struct label items[ARRAY_SIZE(labels)] = { { "__name__", name } };
 	char service[1024];
 
 	memcpy(items + 1, unit->items, unit->count * sizeof(items[0]));

@@ -173,15 +173,28 @@ int profile_add(struct profile *profile, const struct call_chain *chain)
 	return has_room ? 0 : -ENOSPC;
 }
 
-uint64_t profile_samples(const struct profile *profile)
+static struct profile_stack sum_labelled(const struct profile *profile)
 {
 	const struct profile_stack *stacks = profile_stacks(profile);
-	uint64_t count = 0;
+	struct profile_stack sum = {};
 
-	for (size_t i = 0; i < profile_count(profile, stacks); i++)
-		if (profile_owners(profile)[stacks[i].owner].labels)
-			count += stacks[i].count;
-	return count;
+	for (size_t i = 0; i < profile_count(profile, stacks); i++) {
+		if (!profile_owners(profile)[stacks[i].owner].labels)
+			continue;
+		sum.count += stacks[i].count;
+		sum.weight += stacks[i].weight;
+	}
+	return sum;
+}
+
+uint64_t profile_samples(const struct profile *profile)
+{
+	return sum_labelled(profile).count;
+}
+
+uint64_t profile_weight(const struct profile *profile)
+{
+	return sum_labelled(profile).weight;
 }
 
 struct profile *profile_new(const char *event, uint32_t frequency, size_t size_max)

@@ -10,11 +10,18 @@
 
 #define PROFILE_DEPTH_MAX 384
 
+enum profile_type {
+	PROFILE_ON_CPU,
+	PROFILE_OFF_CPU, /* its weights are nanoseconds of waiting, and its counts mean nothing */
+	PROFILE_TYPES,
+};
+
 enum code_kind {
 	CODE_USER,
 	CODE_KERNEL,
 	CODE_JIT,
 	CODE_GUEST, /* a virtual machine's kernel */
+	CODE_WAIT,  /* no code, but the kind of a wait or its culprit */
 	CODE_NOTE,  /* no code, but a remark such as [guest] */
 };
 
@@ -72,6 +79,7 @@ struct profile_stack {
 
 struct profile {
 	atomic_uint references;
+	enum profile_type type;
 	uint64_t start_ns; /* by the wall clock */
 	uint64_t monotonic_start_ns, duration_ns;
 	uint32_t frequency;
@@ -106,8 +114,9 @@ DEFINE_CLEANUP(struct profile *, profile_unref)
 int profile_add(struct profile *profile, const struct call_chain *chain);
 /* The number of a text; 0 if there is no memory. Earlier results of profile_text() end here. */
 uint32_t profile_intern(struct profile *profile, const char *text);
-/* How many samples the owners with labels have. */
+/* How many samples the owners with labels have, and the sum of their weights. */
 uint64_t profile_samples(const struct profile *profile);
+uint64_t profile_weight(const struct profile *profile);
 
 static inline const char *profile_text(const struct profile *profile, uint32_t text)
 {

@@ -1,5 +1,6 @@
 #include "profile/profiler.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -22,7 +23,10 @@ void profiler_unref(struct profiler *profiler)
 	if (--profiler->references > 0)
 		return;
 	rings_free(profiler->rings);
-	profile_unref(profiler->profile);
+	for (int i = 0; i < WAIT_DESCRIPTORS; i++)
+		closep(&profiler->sampling.waits.fds[i]);
+	for (int type = 0; type < PROFILE_TYPES; type++)
+		profile_unref(profiler->profiles[type]);
 	idmap_done(&profiler->ignored);
 	closep(&profiler->wake_fd);
 	pthread_mutex_destroy(&profiler->mutex);
@@ -110,10 +114,28 @@ static uint64_t choose_slice(const struct profiler *profiler)
 	return MAX(profiler->queue.size_max / 6 / bytes_per_ms, 1) * NS_PER_MS;
 }
 
-static struct profile *new_profile(const struct profiler *profiler)
+static struct profile *new_profile(const struct profiler *profiler, enum profile_type type)
 {
-	return profile_new(profiler->counts_time ? NULL : profiler->sampling.name,
-			   profiler->sampling.frequency, profiler->memory / 8);
+	bool counts_time = profiler->counts_time || type == PROFILE_OFF_CPU;
+	struct profile *profile = profile_new(counts_time ? NULL : profiler->sampling.name,
+					      profiler->sampling.frequency, profiler->memory / 8);
+
+	if (profile)
+		profile->type = type;
+	return profile;
+}
+
+/* The thread may outlive the caller's. */
+static bool copy_descriptors(struct sampling *sampling)
+{
+	int *fds = sampling->waits.fds;
+	bool has_all = true;
+
+	for (int i = 0; i < WAIT_DESCRIPTORS; i++) {
+		fds[i] = sampling->with_waits ? fcntl(fds[i], F_DUPFD_CLOEXEC, 0) : -1;
+		has_all &= fds[i] >= 0;
+	}
+	return has_all || !sampling->with_waits;
 }
 
 static int prepare(struct profiler *profiler, const struct profiler_options *options,
@@ -122,6 +144,9 @@ static int prepare(struct profiler *profiler, const struct profiler_options *opt
 	int err = 0;
 
 	profiler->sampling = options->sampling;
+	if (!copy_descriptors(&profiler->sampling) || profiler->wake_fd < 0)
+		return error_set(error, -EMFILE, "cannot start the profiler: %s",
+				 ERRNO_TEXT(-EMFILE));
 	profiler->memory = options->memory;
 	profiler->proc = strdup(own_proc(options->proc));
 	profiler->cgroup_mount = options->cgroup_mount ? strdup(options->cgroup_mount) : NULL;
@@ -129,9 +154,6 @@ static int prepare(struct profiler *profiler, const struct profiler_options *opt
 		err = err ?: idmap_put(&profiler->ignored, options->ignored[i], profiler);
 	if (err < 0 || !profiler->proc || (options->cgroup_mount && !profiler->cgroup_mount))
 		return error_no_memory(error);
-	if (profiler->wake_fd < 0)
-		return error_set(error, -EMFILE, "cannot start the profiler: %s",
-				 ERRNO_TEXT(-EMFILE));
 	machine_model_init(&profiler->machine, profiler->proc);
 	profiler->machine.cgroup_mount = profiler->cgroup_mount;
 	share_memory(profiler);
@@ -145,8 +167,12 @@ static int prepare(struct profiler *profiler, const struct profiler_options *opt
 	if (err < 0)
 		return err;
 	profiler->slice_ns = choose_slice(profiler);
-	profiler->profile = new_profile(profiler);
-	return profiler->profile ? 0 : error_no_memory(error);
+	for (int type = 0; type < PROFILE_TYPES; type++) {
+		profiler->profiles[type] = new_profile(profiler, type);
+		if (!profiler->profiles[type])
+			return error_no_memory(error);
+	}
+	return 0;
 }
 
 int profiler_start(const struct profiler_options *options, struct profiler **ret,
@@ -176,16 +202,16 @@ int profiler_start(const struct profiler_options *options, struct profiler **ret
 	return 0;
 }
 
-struct profile *profiler_take(struct profiler *profiler)
+struct profile *profiler_take(struct profiler *profiler, enum profile_type type)
 {
-	struct profile *next = new_profile(profiler), *taken;
+	struct profile *next = new_profile(profiler, type), *taken;
 	uint64_t now_ns;
 
 	if (!next)
 		return NULL;
 	now_ns = next->monotonic_start_ns;
 	pthread_mutex_lock(&profiler->mutex);
-	taken = TAKE(profiler->profile, next);
+	taken = TAKE(profiler->profiles[type], next);
 	pthread_mutex_unlock(&profiler->mutex);
 	taken->duration_ns = now_ns - taken->monotonic_start_ns;
 	return taken;

@@ -51,7 +51,7 @@ struct profiler;
 int profiler_start(const struct profiler_options *options, struct profiler **ret,
 		   struct error *error);
 /* What has been sampled since the last call; its owners have no labels yet. NULL: no memory. */
-struct profile *profiler_take(struct profiler *profiler);
+struct profile *profiler_take(struct profiler *profiler, enum profile_type type);
 void profiler_report(struct profiler *profiler, struct profiler_report *ret);
 const char *profiler_event(const struct profiler *profiler);
 /* Stops sampling, and waits up to that long for the samples that are on their way. */

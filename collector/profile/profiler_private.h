@@ -25,7 +25,7 @@ struct profiler {
 	atomic_uint references; /* the thread may outlive its caller's interest */
 	atomic_bool must_finish, must_abort;
 	pthread_mutex_t mutex; /* over the next two; never held during I/O */
-	struct profile *profile;
+	struct profile *profiles[PROFILE_TYPES];
 	struct profiler_report published;
 
 	/* The thread's. */

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "profile/profiler_private.h"
+#include "profile/waiting_tasks.h"
 
 #define ROUND_MS 50
 /* How long the rings go unread while the thread is busy with something else. */
@@ -125,7 +126,7 @@ bool profiler_go_on(void *context)
 	if (clock_monotonic_ns() < profiler->read_ns + READ_EVERY_NS)
 		return !profiler->must_abort;
 	if (profiler->must_finish)
-		rings_enable(profiler->rings, RINGS_OFF);
+		rings_enable(profiler->rings, MIN(rings_state(profiler->rings), RINGS_WAITS));
 	read_rings(profiler, ordered_queue_is_crowded(&profiler->queue) ? 0 : profiler->slice_ns);
 	return !profiler->must_abort;
 }
@@ -160,6 +161,35 @@ static bool keep_up(void *context)
 	return profiler_go_on(profiler) && !profiler->must_finish;
 }
 
+static bool add_waiting_task(struct record *record, void *context)
+{
+	struct profiler *profiler = context;
+
+	if (profiler_admit_sample(profiler, record))
+		profiler_add_sample(profiler, record);
+	return keep_up(profiler) || (profiler->must_finish && !profiler->must_abort);
+}
+
+static bool add_stackless(struct record *record, void *context)
+{
+	struct profiler *profiler = context;
+
+	if (!idmap_get(&profiler->ignored, record->sample.cgroup_id))
+		profiler_add_sample(profiler, record);
+	return !profiler->must_abort;
+}
+
+static void take_waiting_tasks(struct profiler *profiler)
+{
+	const struct sampling *sampling = &profiler->sampling;
+
+	if (!sampling->with_waits || !profiler->report.has_begun || profiler->must_abort)
+		return;
+	waiting_tasks_read(&sampling->waits, profiler->proc, sampling->stack_size, add_waiting_task,
+			   profiler);
+	waiting_tasks_read_stackless(&sampling->waits, add_stackless, profiler);
+}
+
 static void sweep(struct profiler *profiler)
 {
 	struct machine_model *machine = &profiler->machine;
@@ -180,6 +210,7 @@ static void sweep(struct profiler *profiler)
 	if (profiler->must_finish)
 		return;
 	kernel_map_refresh(&machine->kernel, profiler->proc);
+	take_waiting_tasks(profiler);
 	tasks_sweep(&machine->tasks, profiler->queue.delivered_ns);
 	lbr_stitcher_sweep(&machine->stitcher, &machine->tasks);
 	files_sweep(&machine->files, now_ns);
@@ -218,6 +249,8 @@ void *profiler_run(void *context)
 		run_round(profiler);
 		sweep(profiler);
 	}
+	/* With the rings on: a task that gets a CPU meanwhile writes its sample there. */
+	take_waiting_tasks(profiler);
 	rings_enable(profiler->rings, RINGS_OFF);
 	do
 		run_round(profiler);

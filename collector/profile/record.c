@@ -17,6 +17,13 @@ struct trailer {
 	uint64_t time_ns;
 };
 
+/* What a sample has after its call chain. */
+enum extra {
+	EXTRA_NONE,
+	EXTRA_LBR,
+	EXTRA_WAITS,
+};
+
 struct cursor {
 	const char *at, *end;
 	bool overrun;
@@ -101,7 +108,18 @@ static void parse_lbr(struct cursor *cursor, struct sample_record *sample)
 	sample->lbr_count = MIN(count, LBR_SIZE_MAX);
 }
 
-static void parse_sample(struct cursor *cursor, uint16_t misc, bool has_lbr, struct record *record)
+/* The raw data follows a size of four bytes, and the kernel pads the two to whole words. */
+static void parse_waits(struct cursor *cursor, struct sample_record *sample)
+{
+	uint32_t size = take_u32(cursor);
+
+	sample->waits = take(cursor, size, 1);
+	sample->wait_count = size / sizeof(*sample->waits);
+	cursor->overrun |= size % sizeof(uint64_t) != sizeof(size);
+}
+
+static void parse_sample(struct cursor *cursor, uint16_t misc, enum extra extra,
+			 struct record *record)
 {
 	struct sample_record *sample = &record->sample;
 	uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -113,14 +131,16 @@ static void parse_sample(struct cursor *cursor, uint16_t misc, bool has_lbr, str
 	sample->period = take_u64(cursor);
 	sample->chain_length = length = take_u64(cursor);
 	sample->chain = take(cursor, length, sizeof(uint64_t));
-	if (has_lbr)
+	if (extra == EXTRA_LBR)
 		parse_lbr(cursor, sample);
+	if (extra == EXTRA_WAITS)
+		parse_waits(cursor, sample);
 	abi = take_u64(cursor);
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE)
 		sample->registers = take(cursor, 1, REGISTERS_SIZE);
 	if (abi != PERF_SAMPLE_REGS_ABI_64)
 		sample->registers = NULL;
-	size = has_lbr ? 0 : take_u64(cursor);
+	size = extra == EXTRA_LBR ? 0 : take_u64(cursor);
 	if (size > 0) {
 		uint64_t filled;
 
@@ -197,7 +217,7 @@ static bool parse_other(struct cursor *cursor, uint16_t misc, struct record *rec
 	}
 }
 
-bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct record *ret)
+static bool parse(const struct perf_event_header *raw, enum extra extra, struct record *ret)
 {
 	struct cursor cursor = { (const char *)(raw + 1), (const char *)raw + raw->size };
 
@@ -206,12 +226,22 @@ bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct reco
 	if (raw->size < sizeof(*raw) + sizeof(struct trailer))
 		return false;
 	if (raw->type == PERF_RECORD_SAMPLE) {
-		parse_sample(&cursor, raw->misc, has_lbr, ret);
+		parse_sample(&cursor, raw->misc, extra, ret);
 		return !cursor.overrun;
 	}
 	cursor.end -= sizeof(struct trailer);
 	ret->time_ns = ((const struct trailer *)cursor.end)->time_ns;
 	return parse_other(&cursor, raw->misc, ret) && !cursor.overrun;
+}
+
+bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct record *ret)
+{
+	return parse(raw, has_lbr ? EXTRA_LBR : EXTRA_NONE, ret);
+}
+
+bool record_parse_wait(const struct perf_event_header *raw, struct record *ret)
+{
+	return parse(raw, EXTRA_WAITS, ret);
 }
 
 size_t record_size(const struct record *record)
@@ -222,7 +252,7 @@ size_t record_size(const struct record *record)
 		return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
 	return sizeof(*record) + sample->chain_length * sizeof(uint64_t) +
 	       sample->lbr_count * sizeof(*sample->lbr) + (sample->registers ? REGISTERS_SIZE : 0) +
-	       sample->stack_size;
+	       sample->wait_count * sizeof(*sample->waits) + sample->stack_size;
 }
 
 static const void *put(char **room, const void *data, size_t size)
@@ -244,6 +274,8 @@ void record_copy(struct record *to, const struct record *from)
 	if (to->type == PERF_RECORD_SAMPLE) {
 		sample->chain = put(&room, sample->chain, sample->chain_length * sizeof(uint64_t));
 		sample->lbr = put(&room, sample->lbr, sample->lbr_count * sizeof(*sample->lbr));
+		sample->waits =
+			put(&room, sample->waits, sample->wait_count * sizeof(*sample->waits));
 		sample->registers = put(&room, sample->registers, REGISTERS_SIZE);
 		sample->stack = put(&room, sample->stack, sample->stack_size);
 	} else if (to->text) {

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "bpf/wait_sample.h"
+
 #define RECORD_SAMPLE_TYPE                                                          \
 	(PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | \
 	 PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |   \
@@ -26,7 +28,8 @@ struct sample_record {
 	const char *stack;	     /* a copy, from the user stack pointer up */
 	const struct lbr_entry *lbr; /* innermost first; NULL unless they were asked for */
 	uint64_t lbr_index; /* the first one's place in the CPU's ring; all ones if unknown */
-	uint32_t chain_length, stack_size, lbr_count;
+	const struct wait_part *waits; /* NULL unless it is a wait; aligned only in a copy */
+	uint32_t chain_length, stack_size, lbr_count, wait_count;
 	bool in_guest, in_guest_kernel;
 };
 
@@ -67,6 +70,8 @@ void record_ask_for_lbr(struct perf_event_attr *attr);
 void record_ask_for_sideband(struct perf_event_attr *attr);
 /* The result points into raw. False for a type that we have no use for, or a short record. */
 bool record_parse(const struct perf_event_header *raw, bool has_lbr, struct record *ret);
+/* The same for the event that bpf/wait_sample.bpf.h writes to, which has PERF_SAMPLE_RAW. */
+bool record_parse_wait(const struct perf_event_header *raw, struct record *ret);
 /* The room that record_copy() needs. */
 size_t record_size(const struct record *record);
 /* Copies a record, and behind it all that it points to. */

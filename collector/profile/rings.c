@@ -1,5 +1,6 @@
 #include "profile/rings.h"
 
+#include <bpf/bpf.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/capability.h>
@@ -23,6 +24,8 @@
 #define SAMPLE_HEAD_SIZE 512
 /* How long the reader may be kept from the CPU after a pass without a loss. */
 #define HEADROOM_MS 150
+/* Several tasks wait for each that runs, and their waits end in bursts. */
+#define WAIT_RING_FACTOR 2
 #define SIDEBAND_SIZE (128 * 1024UL)
 #define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
 
@@ -30,13 +33,13 @@ struct ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL while the CPU is not sampled */
 	size_t size;
-	bool is_sideband;
+	bool is_sideband, has_waits;
 	uint64_t enabled_ns;
 };
 
-/* Either both are open or neither is. */
+/* Either all that are wanted are open or none is. */
 struct cpu_rings {
-	struct ring samples, sideband;
+	struct ring samples, sideband, waits;
 };
 
 struct rings {
@@ -82,16 +85,22 @@ static void close_cpu(struct rings *rings, int cpu)
 {
 	close_ring(rings, &rings->items[cpu].samples);
 	close_ring(rings, &rings->items[cpu].sideband);
+	if (rings->items[cpu].waits.page)
+		bpf_map_delete_elem(rings->sampling.waits.fds[WAIT_EVENTS_FD], &cpu);
+	close_ring(rings, &rings->items[cpu].waits);
 }
 
 /* -ENOBUFS: the memory may not be locked. */
 static int open_ring(struct rings *rings, struct perf_event_attr attr, int cpu, size_t size,
 		     struct ring *ret)
 {
+	bool has_waits = attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_BPF_OUTPUT;
 	_cleanup_close_ int fd = -1;
 	void *page;
 
 	record_configure(&attr, rings->sampling.stack_size);
+	if (has_waits)
+		attr.sample_type |= PERF_SAMPLE_RAW;
 	if (rings->sampling.lbr_size && !attr.task)
 		record_ask_for_lbr(&attr);
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
@@ -106,8 +115,22 @@ static int open_ring(struct rings *rings, struct perf_event_attr attr, int cpu, 
 	page = mmap(NULL, rings->page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (page == MAP_FAILED)
 		return errno == EPERM ? -ENOBUFS : -errno;
-	*ret = (struct ring){ TAKE_FD(fd), page, size, attr.task };
+	*ret = (struct ring){ TAKE_FD(fd), page, size, attr.task, has_waits };
 	return 0;
+}
+
+static int open_waits(struct rings *rings, int cpu)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_BPF_OUTPUT,
+					.sample_period = 1,
+					.disabled = rings->state < RINGS_WAITS };
+	struct ring *ring = &rings->items[cpu].waits;
+	int err = open_ring(rings, attr, cpu, WAIT_RING_FACTOR * rings->ring_size, ring);
+
+	return err
+		       ?: bpf_map_update_elem(rings->sampling.waits.fds[WAIT_EVENTS_FD], &cpu,
+					      &ring->fd, BPF_ANY);
 }
 
 static int open_cpu(struct rings *rings, int cpu)
@@ -128,7 +151,11 @@ static int open_cpu(struct rings *rings, int cpu)
 	sideband.disabled = rings->state == RINGS_OFF;
 	sideband.exclude_kernel = attr.exclude_kernel;
 	record_ask_for_sideband(&sideband);
-	err = open_ring(rings, attr, cpu, rings->ring_size, &rings->items[cpu].samples);
+	err = open_ring(rings, attr, cpu,
+			rings->sampling.only_waits ? rings->page_size : rings->ring_size,
+			&rings->items[cpu].samples);
+	if (err == 0 && rings->sampling.with_waits)
+		err = open_waits(rings, cpu);
 	if (err == 0)
 		err = open_ring(rings, sideband, cpu, MIN(rings->ring_size, SIDEBAND_SIZE),
 				&rings->items[cpu].sideband);
@@ -280,6 +307,8 @@ uint64_t rings_bytes_per_second(const struct rings *rings)
 
 	for (int cpu = 0; cpu < rings->count; cpu++)
 		count += rings->items[cpu].samples.page != NULL;
+	if (rings->sampling.with_waits)
+		count *= 1 + WAIT_RING_FACTOR;
 	return count * bytes_per_second(&rings->sampling);
 }
 
@@ -288,6 +317,7 @@ static void read_ring(struct rings *rings, struct ring *ring, struct rings_pass 
 	const char *data = (const char *)ring->page + rings->page_size;
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 	uint64_t tail = ring->page->data_tail;
+	size_t headroom = ring->has_waits ? 3 * ring->size / 4 : rings->headroom;
 	/* The kernel tells of a loss only with the next record that fits. */
 	bool has_lost = head - tail > ring->size - SIDEBAND_RECORD_MAX;
 
@@ -306,9 +336,10 @@ static void read_ring(struct rings *rings, struct ring *ring, struct rings_pass 
 			raw = (const void *)rings->joined;
 		}
 		has_lost |= raw->type == PERF_RECORD_LOST;
-		if (record_parse(raw, rings->sampling.lbr_size > 0, &record)) {
+		if (ring->has_waits ? record_parse_wait(raw, &record)
+				    : record_parse(raw, rings->sampling.lbr_size > 0, &record)) {
 			if (!ring->is_sideband && record.time_ns > pass->until_ns &&
-			    head - tail + rings->headroom <= ring->size) {
+			    head - tail + headroom <= ring->size) {
 				pass->unread_ns = MIN(pass->unread_ns, record.time_ns);
 				break;
 			}
@@ -329,6 +360,8 @@ void rings_read(struct rings *rings, struct rings_pass *pass)
 			continue;
 		read_ring(rings, &rings->items[cpu].sideband, pass);
 		read_ring(rings, &rings->items[cpu].samples, pass);
+		if (rings->items[cpu].waits.page)
+			read_ring(rings, &rings->items[cpu].waits, pass);
 	}
 }
 
@@ -370,5 +403,11 @@ void rings_enable(struct rings *rings, enum rings_state state)
 	for (int cpu = 0; cpu < rings->count; cpu++) {
 		enable_ring(&rings->items[cpu].sideband, before != RINGS_OFF, state != RINGS_OFF);
 		enable_ring(&rings->items[cpu].samples, before == RINGS_ALL, state == RINGS_ALL);
+		enable_ring(&rings->items[cpu].waits, before >= RINGS_WAITS, state >= RINGS_WAITS);
 	}
+}
+
+enum rings_state rings_state(const struct rings *rings)
+{
+	return rings->state;
 }

@@ -12,6 +12,7 @@
 enum rings_state {
 	RINGS_OFF,
 	RINGS_SIDEBAND, /* only the records about tasks */
+	RINGS_WAITS,	/* and the samples of waits */
 	RINGS_ALL,
 };
 
@@ -42,3 +43,4 @@ void rings_read(struct rings *rings, struct rings_pass *pass);
 bool rings_follow_cpus(struct rings *rings);
 /* Chooses what the kernel writes from now on. What the rings hold can still be read. */
 void rings_enable(struct rings *rings, enum rings_state state);
+enum rings_state rings_state(const struct rings *rings);

@@ -22,6 +22,15 @@ void sampling_use_clock(struct sampling *sampling)
 	strcpy(sampling->name, "cpu-clock");
 }
 
+void sampling_use_only_waits(struct sampling *sampling)
+{
+	sampling->codes[0].attr = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
+							    .config = PERF_COUNT_SW_DUMMY };
+	sampling->code_count = 1;
+	sampling->only_waits = true;
+	strcpy(sampling->name, "waits");
+}
+
 int sampling_use_lbr(struct sampling *sampling, const char *sys, struct error *error)
 {
 	static const char *const pmus[] = { "cpu", "cpu_core", "cpu_atom" };

@@ -5,6 +5,7 @@
 
 #include "base/cpus.h"
 #include "base/error.h"
+#include "bpf/wait_sample.h"
 
 #define SAMPLING_CODES_MAX 4
 
@@ -19,10 +20,15 @@ struct sampling {
 	uint32_t frequency;
 	uint32_t stack_size; /* bytes of the user stack that each sample copies */
 	uint32_t lbr_size;   /* entries of the CPU's LBR, if samples carry its call stack; else 0 */
+	bool with_waits;     /* for an off-CPU profile, beside the event's */
+	bool only_waits;
+	struct wait_descriptors waits;
 };
 
 /* Adds the code and name of cpu-clock. */
 void sampling_use_clock(struct sampling *sampling);
+/* Samples no event. */
+void sampling_use_only_waits(struct sampling *sampling);
 /* Takes user stacks from the last-branch records. -EOPNOTSUPP if the CPU has none. */
 int sampling_use_lbr(struct sampling *sampling, const char *sys, struct error *error);
 /* Whether the event is a timer, whose samples weigh nanoseconds. */

@@ -6,6 +6,7 @@
 #include "config/config.h"
 #include "model/cgroupfs.h"
 #include "model/recorder.h"
+#include "source/wait_sampler.h"
 
 /* Valid from start() until stop(). */
 struct source_env {
@@ -17,10 +18,11 @@ struct source_env {
 	struct series_store *store; /* takes its figures about itself */
 	struct loop *loop;
 	struct component *component; /* where the source says what it measures and what it lacks */
-	bool started_late;	     /* by a reload or a retry, not with the agent */
-	bool others_follow;	     /* in start() only: the later sources are about to start */
-	unsigned int slot;	     /* its place in unit->slots */
-	int kind;		     /* its place in wait_kinds[]; -1 if it measures no wait */
+	const struct wait_sampler *wait_sampler; /* for an off-CPU profile */
+	bool started_late;			 /* by a reload or a retry, not with the agent */
+	bool others_follow; /* in start() only: the later sources are about to start */
+	unsigned int slot;  /* its place in unit->slots */
+	int kind;	    /* its place in wait_kinds[]; -1 if it measures no wait */
 	/*
 	 * Brings the units up to date. Call it after draining a map and before units_find(), so
 	 * that a cgroup made a moment ago is known. It may call the source's unit_ functions.

@@ -99,9 +99,10 @@ static int try_load(struct switch_hook *hook, const struct source_env *env, unsi
 	skeleton->rodata->counters_use_clocks = use_clocks;
 	prepare_counters(hook, skeleton, &env->config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(hook, skeleton, env->config->sched.map_entries, parts & SWITCH_SCHED);
+	skeleton->rodata->wait_sample_hz = parts & SWITCH_SCHED ? env->wait_sampler->frequency : 0;
 	err = bpf_registry_share_maps(skeleton->obj);
-	if (err == 0)
-		err = switch_bpf__load(skeleton);
+	err = err ?: wait_sampler_share_maps(env->wait_sampler, skeleton->obj);
+	err = err ?: switch_bpf__load(skeleton);
 	if (err < 0)
 		return err;
 	bpf_registry_add(skeleton->obj);

@@ -5,6 +5,7 @@
 
 #include "base/bpf_registry.h"
 #include "base/clock.h"
+#include "wait/kind.h"
 
 /* Every unit waits a little for many of the host's threads. Those rows stay one. */
 #define NAMED_MIN_NS (5 * NS_PER_MS)
@@ -65,25 +66,52 @@ static struct labels *make_site(struct recorder *recorder, const struct site_ite
 	return count > 0 ? recorder_labels(recorder, items, count) : NULL;
 }
 
+static const struct unit *find_culprit(const struct source_env *env, uint64_t id,
+				       struct wait_row *row)
+{
+	if (id == CULPRIT_HYPERVISOR)
+		row->cause = CAUSE_HYPERVISOR;
+	return id == 0 || id == CULPRIT_HYPERVISOR ? NULL : units_find(env->units, id);
+}
+
+static void name_host(const struct source_env *env, uint64_t id, struct host_name *ret)
+{
+	if (culprit_is_task(id))
+		name_task(id, ret);
+	else
+		name_cgroup(env, id, ret);
+}
+
 void blame_record(const struct source_env *env, const struct unit *victim, uint64_t culprit_id,
 		  struct wait_row row, struct site_items site)
 {
-	const struct unit *culprit = NULL;
+	const struct unit *culprit = find_culprit(env, culprit_id, &row);
 	struct host_name host = {};
 
-	if (culprit_id == CULPRIT_HYPERVISOR)
-		row.cause = CAUSE_HYPERVISOR;
-	else if (culprit_id != 0)
-		culprit = units_find(env->units, culprit_id);
-	if (culprit == env->units->other && victim != culprit && row.ns >= NAMED_MIN_NS) {
-		if (culprit_is_task(culprit_id))
-			name_task(culprit_id, &host);
-		else
-			name_cgroup(env, culprit_id, &host);
-	}
+	if (culprit == env->units->other && victim != culprit && row.ns >= NAMED_MIN_NS)
+		name_host(env, culprit_id, &host);
 	row.site = make_site(env->recorder, &site, &host);
 	if (culprit)
 		recorder_wait_on(env->recorder, victim, culprit, row);
 	else
 		recorder_wait(env->recorder, victim, row);
+}
+
+void blame_samples(const struct source_env *env, uint64_t key, const struct unit *victim,
+		   uint64_t culprit_id, struct wait_row row)
+{
+	struct sample_blames *blames = env->wait_sampler->blames;
+	const struct unit *culprit;
+	struct host_name host = {};
+
+	if (!blames || row.ns == 0)
+		return;
+	culprit = find_culprit(env, culprit_id, &row);
+	if (culprit)
+		row.cause = cause_of(victim, culprit);
+	if (row.cause == CAUSE_SELF)
+		culprit = NULL;
+	if (culprit == env->units->other && row.ns >= NAMED_MIN_NS)
+		name_host(env, culprit_id, &host);
+	sample_blames_add(blames, key, wait_kinds[env->kind]->resource, &row, culprit, host.name);
 }

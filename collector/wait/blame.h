@@ -16,3 +16,6 @@ struct site_items {
 /* With the id 0, the row keeps its cause. */
 void blame_record(const struct source_env *env, const struct unit *victim, uint64_t culprit_id,
 		  struct wait_row row, struct site_items site);
+/* Gives the same blame to the samples with that key, if a profile wants it: bpf/wait_sample.h. */
+void blame_samples(const struct source_env *env, uint64_t key, const struct unit *victim,
+		   uint64_t culprit_id, struct wait_row row);

@@ -31,7 +31,7 @@
 #blocked: {enabled: true, map_entries: 10240, cpu_budget: 2%}
 
 ## CPU stacks for a push with protocol pyroscope. The service needs more capabilities for them.
-#profile: {enabled: false, frequency: 19}
+#profile: {enabled: false, frequency: 19, off_cpu: false}
 
 ## Where pushes wait while a destination is down.
 #spool: {dir: /var/lib/cgmeter, max_size: 256MiB, max_age: 365d}

@@ -369,13 +369,20 @@ def test_the_plugin_fetches_a_profile_across_apparmor_profiles(release, cluster,
     cluster.kubectl("exec", "-n", "shop", "db-0", "--",
                     "sh", "-c", "leaves split 600 >/dev/null 2>&1 &")
 
-    def profile():
-        release.ask("profile", "shop/db-0", "--duration", "3s", "--output", tmp_path / "db.folded")
+    def profile(*flags):
+        release.ask("profile", *flags, "shop/db-0", "--duration", "3s", "--output",
+                    tmp_path / "db.folded")
         return (tmp_path / "db.folded").read_text().splitlines()
     # On a starved host the guest may not run the workload at all in those seconds.
     stacks = cluster.wait(profile, "a profile with samples")
-    cluster.on_node("kill $(busybox pidof leaves)")
     assert any(line.startswith("shop/db-0/postgres;") and ";main;" in line for line in stacks)
+
+    # More threads than the node has CPUs.
+    cluster.kubectl("exec", "-n", "shop", "db-0", "--",
+                    "sh", "-c", "for _ in 1 2 3; do leaves split 600 >/dev/null 2>&1 & done")
+    stacks = cluster.wait(lambda: profile("--off-cpu"), "a profile of waits")
+    cluster.on_node("kill $(busybox pidof leaves)")
+    assert any(";main;" in line and ";[wait cpu];" in line for line in stacks)
 
 
 def test_the_api_server_accepts_the_plain_manifest(release, cluster):

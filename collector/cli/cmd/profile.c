@@ -75,6 +75,22 @@ static int await_beginning(struct session *session, struct error *error)
 	return 0;
 }
 
+static bool is_off_cpu(const struct session *session)
+{
+	return session->options.profiler.sampling.only_waits;
+}
+
+static int start_agent(struct session *session, struct error *error)
+{
+	struct config *config = &session->units.config;
+
+	config->usage.enabled = config->counters.enabled = config->cadvisor.enabled = false;
+	config->profile.frequency = session->options.profiler.sampling.frequency;
+	return agent_new(is_off_cpu(session) ? AGENT_SAMPLE_WAITS : AGENT_NAME, config,
+			 &session->invocation->flags, session->signals.loop, &session->agent,
+			 error);
+}
+
 static int start(struct session *session, struct error *error)
 {
 	const struct invocation *invocation = session->invocation;
@@ -85,8 +101,7 @@ static int start(struct session *session, struct error *error)
 		err = profile_units_init(&session->units, invocation, session->signals.signal_fd,
 					 error);
 	if (err == 0)
-		err = agent_new(AGENT_NAME, &session->units.config, &invocation->flags,
-				session->signals.loop, &session->agent, error);
+		err = start_agent(session, error);
 	if (err < 0)
 		return err;
 	status_announce(agent_status(session->agent), true);
@@ -98,7 +113,13 @@ static int start(struct session *session, struct error *error)
 	options->ignored = (const uint64_t *)session->ignored.data;
 	options->ignored_count = session->ignored.size / sizeof(uint64_t);
 	err = profiling_start(session->profiling, invocation->config, options, error);
-	return err < 0 ? err : await_beginning(session, error);
+	err = err ?: await_beginning(session, error);
+	if (err < 0 || !is_off_cpu(session))
+		return err;
+	/* Of the waits in progress, the time until now is not part of the profile. */
+	agent_count_waits(session->agent);
+	wait_sampler_forget(&session->profiling->wait_sampler);
+	return 0;
 }
 
 static void show_progress(const struct session *session, uint64_t elapsed_ns)
@@ -142,12 +163,14 @@ static int finish(struct session *session, uint64_t duration_ns, struct error *e
 	struct profiling *profiling = session->profiling;
 	struct profile *profile;
 
+	agent_count_waits(session->agent);
 	profiler_finish(profiling->profiler, FINISH_PATIENCE_NS);
-	profile = session->profile = profiler_take(profiling->profiler);
+	agent_settle_names(session->agent);
+	profile = session->profile =
+		profiling_take(profiling, is_off_cpu(session) ? PROFILE_OFF_CPU : PROFILE_ON_CPU);
 	if (!profile)
 		return error_no_memory(error);
 	profile->duration_ns = duration_ns;
-	agent_settle_names(session->agent);
 	/* Units may have come that go by the name too. If that makes it ambiguous, they stay out.
 	 */
 	if (choose_units(session, error) == -ENOMEM)
@@ -206,13 +229,31 @@ static int encode(const struct session *session, struct buf *out)
 				  out);
 }
 
+static void report_result(const struct session *session)
+{
+	const char *path = session->options.output;
+	const char *subject = session->invocation->argument ?: "the node's tasks";
+	uint64_t samples = profile_samples(session->profile);
+
+	if (samples == 0 && is_off_cpu(session))
+		log_warning("no samples: %s did not wait for long, and idle sleep is no wait",
+			    subject);
+	else if (samples == 0)
+		log_warning("no samples: %s did not run, or the event did not happen", subject);
+	else if (is_off_cpu(session))
+		log_info("%.3f s of waiting%s%s", (double)profile_weight(session->profile) / 1e9,
+			 path ? " written to " : "", path ?: "");
+	else
+		log_info("%" PRIu64 " samples%s%s", samples, path ? " written to " : "",
+			 path ?: "");
+}
+
 static int run_session(struct session *session, struct error *error)
 {
 	_cleanup_(output_file_done) struct output_file output = {};
 	_cleanup_(buf_done) struct buf bytes = {};
 	const char *path = session->options.output;
 	int err = output_file_open(&output, path, error);
-	uint64_t samples;
 
 	err = err ?: start(session, error);
 	err = err ?: finish(session, sample(session), error);
@@ -223,13 +264,8 @@ static int run_session(struct session *session, struct error *error)
 	if (encode(session, &bytes) < 0)
 		return error_no_memory(error);
 	err = output_file_write(&output, &bytes, error);
-	samples = profile_samples(session->profile);
-	if (err == 0 && samples == 0)
-		log_warning("no samples: %s did not run, or the event did not happen",
-			    session->invocation->argument ?: "the node's tasks");
-	else if (err == 0)
-		log_info("%" PRIu64 " samples%s%s", samples, path ? " written to " : "",
-			 path ?: "");
+	if (err == 0)
+		report_result(session);
 	return err;
 }
 
@@ -250,6 +286,7 @@ const struct command profile_command = {
 	.argument = "[UNIT]",
 	.summary = "Sample call stacks, for pprof or a flame graph",
 	.options = {
+		{ "off-cpu", NULL, "sample where it waits, and for whom, in place of where it runs" },
 		{ "duration", "TIME", "how long to sample (10s)" },
 		{ "frequency", "HZ", "samples a second on each CPU (99)" },
 		{ "event", "EVENT", "what to sample (cycles, else cpu-clock)" },

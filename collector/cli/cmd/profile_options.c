@@ -115,6 +115,25 @@ static int read_call_graph(const struct invocation *invocation, struct sampling 
 	return err;
 }
 
+static int read_off_cpu(const struct invocation *invocation, struct sampling *sampling)
+{
+	static const char *const others[] = { "event", "guestkallsyms" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		if (invocation_option(invocation, others[i])) {
+			log_error("--off-cpu samples waits, and does not go with --%s", others[i]);
+			return -EINVAL;
+		}
+	}
+	if (text_equal(invocation_option(invocation, "call-graph"), "lbr")) {
+		log_error("--off-cpu does not go with --call-graph lbr: the CPU's records do not "
+			  "last through a wait");
+		return -EINVAL;
+	}
+	sampling_use_only_waits(sampling);
+	return 0;
+}
+
 /* In the agent's pod we share its memory limit, and going over would end the agent too. */
 static uint64_t choose_memory(void)
 {
@@ -135,6 +154,8 @@ int profile_options_read(const struct invocation *invocation, struct profile_opt
 	err = invocation_duration(invocation, "duration", &ret->duration_ns);
 	err = err ?: read_numbers(invocation, &ret->profiler.sampling);
 	err = err ?: read_format(invocation, ret);
+	if (err == 0 && invocation_option(invocation, "off-cpu"))
+		err = read_off_cpu(invocation, &ret->profiler.sampling);
 	if (err == 0 && event)
 		err = read_event(invocation->config, event, &ret->profiler.sampling);
 	ret->profiler.guest_kallsyms = invocation_option(invocation, "guestkallsyms");

@@ -1,7 +1,11 @@
 /* Says what a unit waits for and on whom, or which units of the node are in trouble. */
 #include "cli/command.h"
 
+#include <fnmatch.h>
+#include <limits.h>
+
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/print/explanation.h"
 #include "cli/print/json.h"
 #include "cli/print/triage_text.h"
@@ -25,6 +29,31 @@ static int print_json(json_t *document)
 	return err;
 }
 
+/* So that a shell reads it as one word. */
+static void add_quoted(struct buf *out, const char *text)
+{
+	bool is_plain = fnmatch("*[!A-Za-z0-9_./:@-]*", text, 0) != 0;
+
+	buf_add_text(out, is_plain ? "" : "'");
+	for (; *text; text++)
+		buf_printf(out, *text == '\'' ? "'\\%c'" : "%c", *text);
+	buf_add_text(out, is_plain ? "" : "'");
+}
+
+static void write_next_command(const struct diagnosis *diagnosis, const char *name, struct buf *out)
+{
+	char printable[PATH_MAX];
+
+	if (!diagnosis_root(diagnosis) || diagnosis->has_ended)
+		return;
+	buf_printf(out, "\n%s shows where in its code it waits:\n",
+		   diagnosis->evidence.is_past ? "If it happens again, this" : "This");
+	buf_printf(out, "  cgmeter profile --off-cpu --output waits.svg %s",
+		   name[0] == '-' ? "-- " : "");
+	add_quoted(out, text_printable(printable, sizeof(printable), name));
+	buf_add_text(out, "\n");
+}
+
 static int explain_unit(const struct invocation *invocation, struct question *question,
 			enum format format)
 {
@@ -43,6 +72,7 @@ static int explain_unit(const struct invocation *invocation, struct question *qu
 	if (format == FORMAT_JSON)
 		return print_json(diagnosis_to_json(&diagnosis));
 	write_explanation(&diagnosis, WIDTH, &text);
+	write_next_command(&diagnosis, invocation->argument, &text);
 	return print_buf(&text);
 }
 

@@ -1,5 +1,4 @@
 /* The uninterruptible sleeps that no other kind explains, by kernel function. */
-#include "wait/blame.h"
 #include "wait/blocked/sites.h"
 #include "wait/stalls/tracker.h"
 
@@ -23,10 +22,9 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 	array_for_each(row, &batch->rows)
 		if (row->key.reason == STALL_UNINTERRUPTIBLE &&
 		    stall_is_noticeable(batch, row, NOTICEABLE))
-			blame_record(
-				client->env, row->victim, 0,
-				stall_whole(row, client->env->kind, CAUSE_UNKNOWN, row->sum.ns),
-				SITE({ BLOCKED_SITE_FUNCTION, row->function }));
+			stall_blame(client->env, row, 0,
+				    stall_whole(row, client->env->kind, CAUSE_UNKNOWN, row->sum.ns),
+				    SITE({ BLOCKED_SITE_FUNCTION, row->function }));
 }
 
 static int blocked_open(const struct source_env *env, void **ret, struct error *error)

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "wait/blame.h"
 #include "wait/stalls/tracker.h"
 
 /* A unit may lock ever new files, so only those that it waits for this share of the time get a row.
@@ -24,9 +23,9 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 			snprintf(file, sizeof(file), "%.*s/%.*s", (int)sizeof(place.file.directory),
 				 text_equal(place.file.directory, "/") ? "" : place.file.directory,
 				 (int)sizeof(place.file.name), place.file.name);
-		blame_record(client->env, row->victim, row->key.culprit,
-			     stall_whole(row, client->env->kind, CAUSE_UNKNOWN, row->sum.ns),
-			     SITE({ SITE_FILE, file[0] ? file : NULL }));
+		stall_blame(client->env, row, row->key.culprit,
+			    stall_whole(row, client->env->kind, CAUSE_UNKNOWN, row->sum.ns),
+			    SITE({ SITE_FILE, file[0] ? file : NULL }));
 	}
 }
 

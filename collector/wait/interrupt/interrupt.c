@@ -1,6 +1,5 @@
 /* What interrupts and the hypervisor take. bpf/stalls_interrupt.bpf.h has the method. */
 #include "base/text.h"
-#include "wait/blame.h"
 #include "wait/interrupt/sites.h"
 #include "wait/stalls/tracker.h"
 
@@ -40,10 +39,10 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 		if (row->key.reason != STALL_INTERRUPT ||
 		    !stall_is_noticeable(batch, row, NOTICEABLE) || is_own(client, row))
 			continue;
-		blame_record(client->env, row->victim, row->key.culprit,
-			     stall_whole(row, client->env->kind, CAUSE_SYSTEM, row->sum.ns),
-			     SITE({ INTERRUPT_SITE_VECTOR, vector_name(row->key.place) },
-				  { SITE_ON_CPU, row->key.place == VECTOR_STEAL ? NULL : "1" }));
+		stall_blame(client->env, row, row->key.culprit,
+			    stall_whole(row, client->env->kind, CAUSE_SYSTEM, row->sum.ns),
+			    SITE({ INTERRUPT_SITE_VECTOR, vector_name(row->key.place) },
+				 { SITE_ON_CPU, row->key.place == VECTOR_STEAL ? NULL : "1" }));
 	}
 }
 

@@ -1,7 +1,6 @@
 /* Waits for disks. bpf/stalls_io.bpf.h measures them, and disk.h says who is to blame. */
 #include <math.h>
 
-#include "wait/blame.h"
 #include "wait/io/disks.h"
 #include "wait/io/sites.h"
 #include "wait/stalls/tracker.h"
@@ -81,13 +80,12 @@ static void record_split(const struct io *io, const struct disk_model *disk, str
 	for (size_t i = 0; i < finding.blame.count; i++) {
 		ns = MIN((uint64_t)(finding.blame.culprits[i].share * (double)row.sum.ns), own_ns);
 		own_ns -= ns;
-		blame_record(env, row.victim, finding.blame.culprits[i].id,
-			     stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
+		stall_blame(env, &row, finding.blame.culprits[i].id,
+			    stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
 	}
 	ns = MIN((uint64_t)(finding.blame.unknown * (double)row.sum.ns), own_ns);
-	blame_record(env, row.victim, 0, stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
-	blame_record(env, row.victim, 0, stall_whole(&row, env->kind, CAUSE_SELF, own_ns - ns),
-		     site);
+	stall_blame(env, &row, 0, stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
+	stall_blame(env, &row, 0, stall_whole(&row, env->kind, CAUSE_SELF, own_ns - ns), site);
 }
 
 static void record_wait(struct io *io, const struct stall_batch *batch, const struct stall_row *row)
@@ -102,11 +100,11 @@ static void record_wait(struct io *io, const struct stall_batch *batch, const st
 	if (disk && !is_limit)
 		record_split(io, disk, *row);
 	else if (row->key.reason != STALL_DISK_ASYNC)
-		blame_record(env, row->victim, 0,
-			     stall_whole(row, env->kind, is_limit ? CAUSE_QUOTA : CAUSE_UNKNOWN,
-					 row->sum.ns),
-			     SITE({ IO_SITE_DEVICE, disk ? disk->name : NULL },
-				  { IO_SITE_STAGE, stage_of(row) }));
+		stall_blame(env, row, 0,
+			    stall_whole(row, env->kind, is_limit ? CAUSE_QUOTA : CAUSE_UNKNOWN,
+					row->sum.ns),
+			    SITE({ IO_SITE_DEVICE, disk ? disk->name : NULL },
+				 { IO_SITE_STAGE, stage_of(row) }));
 }
 
 /* What a loop device passes on was counted there. Kernel threads' requests are the host's. */

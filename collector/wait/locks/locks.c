@@ -153,8 +153,7 @@ static int locks_open(const struct source_env *env, void **ret, struct error *er
 				 "BPF knows tasks by their cgroup v2, and this node has only v1; "
 				 "boot it with systemd.unified_cgroup_hierarchy=1");
 	*locks = (struct locks){ .env = env, .waits.env = env };
-	err = lock_probe_new(env->config->locks.map_entries, cgroupfs_has_v1_units(env->cgroupfs),
-			     &locks->probe, error);
+	err = lock_probe_new(env, &locks->probe, error);
 	if (err < 0)
 		return err;
 	start_naming(locks);

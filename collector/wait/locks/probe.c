@@ -46,7 +46,7 @@ static const size_t entry_sizes[LOCK_TABLES] = {
 	[LOCK_CALLERS] = sizeof(struct lock_caller),
 };
 
-static int load(struct lock_probe *probe, bool with_v1_ids)
+static int load(struct lock_probe *probe, const struct source_env *env)
 {
 	struct locks_bpf *bpf = locks_bpf__open();
 	int err;
@@ -57,7 +57,8 @@ static int load(struct lock_probe *probe, bool with_v1_ids)
 	bpf->rodata->map_entries = probe->entries;
 	bpf->rodata->hash_start = hash_seed();
 	bpf->rodata->agent_tgid = bpf_own_tgid();
-	bpf->rodata->with_v1_ids = with_v1_ids;
+	bpf->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
+	bpf->rodata->wait_sample_hz = env->wait_sampler->frequency;
 	/* These fail only once the object is loaded. */
 	bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries);
@@ -65,6 +66,7 @@ static int load(struct lock_probe *probe, bool with_v1_ids)
 	bpf_map__set_max_entries(bpf->maps.lock_callers,
 				 lock_table_entries(LOCK_CALLERS, probe->entries));
 	err = bpf_registry_share_maps(bpf->obj);
+	err = err ?: wait_sampler_share_maps(env->wait_sampler, bpf->obj);
 	err = err ?: locks_bpf__load(bpf);
 	err = err ?: bpf_mapping_init(&probe->cpus, bpf->maps.lock_cpus);
 	err = err ?: bpf_mapping_init(&probe->sleepers, bpf->maps.lock_sleepers);
@@ -86,8 +88,7 @@ static int explain_load_failure(int err, uint32_t entries, struct error *error)
 	return bpf_load_failed(err, step, error);
 }
 
-int lock_probe_new(uint32_t map_entries, bool with_v1_ids, struct lock_probe **ret,
-		   struct error *error)
+int lock_probe_new(const struct source_env *env, struct lock_probe **ret, struct error *error)
 {
 	static const char *const tracepoints[] = { "contention_begin", "contention_end", NULL };
 	_cleanup_(lock_probe_freep) struct lock_probe *probe = NULL;
@@ -106,10 +107,10 @@ int lock_probe_new(uint32_t map_entries, bool with_v1_ids, struct lock_probe **r
 	if (!probe)
 		return error_no_memory(error);
 	probe->cpu_count = cpu_count;
-	probe->entries = map_entries;
-	err = load(probe, with_v1_ids);
+	probe->entries = env->config->locks.map_entries;
+	err = load(probe, env);
 	if (err < 0)
-		return explain_load_failure(err, map_entries, error);
+		return explain_load_failure(err, probe->entries, error);
 	bpf_registry_add(probe->bpf->obj);
 	probe->control = &probe->bpf->bss->control;
 	*ret = TAKE_PTR(probe);

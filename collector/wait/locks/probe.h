@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "bpf/locks.h"
+#include "source/source.h"
 
 struct lock_probe;
 
@@ -29,8 +30,7 @@ struct lock_counts {
 };
 
 /* Loads the programs, without attaching them. */
-int lock_probe_new(uint32_t map_entries, bool with_v1_ids, struct lock_probe **ret,
-		   struct error *error);
+int lock_probe_new(const struct source_env *env, struct lock_probe **ret, struct error *error);
 void lock_probe_free(struct lock_probe *probe);
 /* Waits that were in progress when the programs were detached are forgotten. */
 int lock_probe_attach(struct lock_probe *probe);

@@ -52,6 +52,8 @@ static void add_total(void *context, const struct lock_total *total)
 	waits->count += wait_row_count(&row);
 	blame_record(env, unit, total->holder, row,
 		     SITE({ LOCK_SITE_TYPE, lock_type_name(total->entry.flags) }));
+	blame_samples(env, lock_sample_key(total->entry.cgroup, total->holder), unit, total->holder,
+		      row);
 	if (unclaimed_ns)
 		*unclaimed_ns += span_ns;
 }
@@ -60,11 +62,13 @@ static void add_total(void *context, const struct lock_total *total)
 static void add_unfinished(void *context, const struct lock_unfinished *wait)
 {
 	const struct source_env *env = ((struct waits *)context)->env;
+	struct wait_row row = { .kind = env->kind, .ns = wait->ns, .max_ns = wait->age_ns };
+	const struct unit *unit;
 
 	env->sync_units(env);
-	blame_record(env, units_find(env->units, wait->cgroup), wait->holder,
-		     (struct wait_row){ .kind = env->kind, .ns = wait->ns, .max_ns = wait->age_ns },
-		     SITE());
+	unit = units_find(env->units, wait->cgroup);
+	blame_record(env, unit, wait->holder, row, SITE());
+	blame_samples(env, lock_sample_key(wait->cgroup, wait->holder), unit, wait->holder, row);
 }
 
 static bool drop_labels(void *labels, _unused_ void *context)
@@ -140,6 +144,8 @@ uint64_t waits_drain(struct waits *waits, struct lock_probe *probe)
 	waits_follow_symbols(waits, probe);
 	lock_probe_drain(probe, &(struct lock_reader){ prepare, add_total, add_caller,
 						       add_unfinished, waits });
+	/* For the samples whose holder found no room. */
+	blame_samples(waits->env, WAIT_GROUP_LOCK, NULL, 0, (struct wait_row){ .ns = 1 });
 	return TAKE(waits->count, 0);
 }
 

@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "wait/blame.h"
 #include "wait/memory/growth.h"
 #include "wait/memory/oom.h"
 #include "wait/memory/sites.h"
@@ -135,8 +134,7 @@ static void record(struct memory *memory, const struct stall_batch *batch,
 
 	if (!is_of_node && is_limited(memory, row->victim, batch->now_ns)) {
 		row->victim->hit_memory_limit = true;
-		blame_record(env, row->victim, 0, stall_whole(row, env->kind, CAUSE_QUOTA, rest_ns),
-			     site);
+		stall_blame(env, row, 0, stall_whole(row, env->kind, CAUSE_QUOTA, rest_ns), site);
 		return;
 	}
 	if (memory->node_is_short)
@@ -146,11 +144,10 @@ static void record(struct memory *memory, const struct stall_batch *batch,
 				  rest_ns);
 
 		rest_ns -= ns;
-		blame_record(env, row->victim, memory->growth.growers[i].id,
-			     stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
+		stall_blame(env, row, memory->growth.growers[i].id,
+			    stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
 	}
-	blame_record(env, row->victim, 0, stall_whole(row, env->kind, CAUSE_UNKNOWN, rest_ns),
-		     site);
+	stall_blame(env, row, 0, stall_whole(row, env->kind, CAUSE_UNKNOWN, rest_ns), site);
 }
 
 /* Takes the refaults out of a wait for reads. The number of waits goes with the larger part. */
@@ -158,7 +155,9 @@ static void take_refaults(struct memory *memory, const struct stall_batch *batch
 			  struct stall_row *row)
 {
 	double share = refault_share(memory, batch, row->victim);
-	struct stall_row refaults = { .key.reason = STALL_MEMORY, .victim = row->victim };
+	struct stall_row refaults = { .key.reason = STALL_MEMORY,
+				      .sample_key = row->sample_key,
+				      .victim = row->victim };
 	uint64_t ns = (uint64_t)(share * (double)row->sum.ns),
 		 rest_ns = row->sum.ns - MIN(ns, row->sum.ns);
 

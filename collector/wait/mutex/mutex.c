@@ -13,10 +13,11 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 
 		if ((is_private || row->key.reason == STALL_SHARED_MUTEX) &&
 		    stall_is_noticeable(batch, row, NOTICEABLE))
-			recorder_wait(client->env->recorder, row->victim,
-				      stall_whole(row, client->env->kind,
-						  is_private ? CAUSE_SELF : CAUSE_UNKNOWN,
-						  row->sum.ns));
+			stall_blame(client->env, row, 0,
+				    stall_whole(row, client->env->kind,
+						is_private ? CAUSE_SELF : CAUSE_UNKNOWN,
+						row->sum.ns),
+				    SITE());
 	}
 }
 

@@ -29,6 +29,10 @@
 
 extern const struct wait_words sched_words;
 
+static const enum cause class_causes[] = { [SCHED_CLASS_NEIGHBOUR] = CAUSE_NEIGHBOUR,
+					   [SCHED_CLASS_HOST] = CAUSE_SYSTEM,
+					   [SCHED_CLASS_UNKNOWN] = CAUSE_UNKNOWN };
+
 struct victim {
 	struct unit *unit;
 	uint64_t neighbours_ns;
@@ -126,6 +130,8 @@ static void add_pair(void *context, const void *key, const void *value)
 	struct merged_pair *merged = number ? &sched->pairs.items[number - 1] : NULL;
 	struct victim *victim = victim_of(sched, part.victim);
 
+	blame_samples(sched->env, sched_pair_key(pair), part.victim, pair->culprit,
+		      part_of(sched, CAUSE_UNKNOWN, part.ns));
 	if (merged) {
 		merged->ns += part.ns;
 	} else if ((merged = array_append(&sched->pairs))) {
@@ -159,13 +165,21 @@ static void record_pair(struct sched *sched, const struct merged_pair *pair, uin
 
 static void record_unpaired(struct sched *sched, const struct victim *victim)
 {
-	static const enum cause causes[] = { [SCHED_CLASS_NEIGHBOUR] = CAUSE_NEIGHBOUR,
-					     [SCHED_CLASS_HOST] = CAUSE_SYSTEM,
-					     [SCHED_CLASS_UNKNOWN] = CAUSE_UNKNOWN };
-
 	for (int class = 0; class < SCHED_CLASSES; class ++)
-		recorder_wait(sched->env->recorder, victim->unit,
-			      part_of(sched, causes[class], MAX(victim->unpaired_ns[class], 0)));
+		recorder_wait(
+			sched->env->recorder, victim->unit,
+			part_of(sched, class_causes[class], MAX(victim->unpaired_ns[class], 0)));
+}
+
+/* For the samples that have no pair, or whose pair found no room. */
+static void blame_sample_groups(const struct sched *sched)
+{
+	blame_samples(sched->env, WAIT_GROUP_CPU_SELF, NULL, 0, part_of(sched, CAUSE_SELF, 1));
+	blame_samples(sched->env, WAIT_GROUP_CPU_IDLE, NULL, 0, part_of(sched, CAUSE_SYSTEM, 1));
+	blame_samples(sched->env, WAIT_GROUP_CPU_QUOTA, NULL, 0, part_of(sched, CAUSE_QUOTA, 1));
+	for (int class = 0; class < SCHED_CLASSES; class ++)
+		blame_samples(sched->env, WAIT_GROUP_CPU_CLASS + class, NULL, 0,
+			      part_of(sched, class_causes[class], 1));
 }
 
 static void drain_local_tables(struct sched *sched, uint32_t copy)
@@ -254,6 +268,7 @@ static void sched_drain(void *state)
 		victim->unit->slots[sched->env->slot] = NULL;
 	}
 	sched->victims.count = 0;
+	blame_sample_groups(sched);
 }
 
 static void sched_make_room(void *state)

@@ -15,6 +15,13 @@ struct wait_row stall_whole(const struct stall_row *stall, int kind, enum cause 
 	return row;
 }
 
+void stall_blame(const struct source_env *env, const struct stall_row *stall, uint64_t culprit_id,
+		 struct wait_row row, struct site_items site)
+{
+	blame_record(env, stall->victim, culprit_id, row, site);
+	blame_samples(env, stall->sample_key, stall->victim, culprit_id, row);
+}
+
 bool stall_is_noticeable(const struct stall_batch *batch, const struct stall_row *row, double share)
 {
 	return (double)row->reason_ns >= share * (double)batch->elapsed_ns;

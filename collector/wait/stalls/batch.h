@@ -3,11 +3,12 @@
 
 #include "base/array.h"
 #include "bpf/stalls.h"
-#include "model/frame.h"
+#include "wait/blame.h"
 
 struct stall_row {
 	struct stall_key key;
 	struct stall_sum sum;
+	uint64_t sample_key; /* as in bpf/wait_sample.h */
 	struct unit *victim;
 	uint64_t reason_ns;   /* of all the victim's rows with this reason */
 	const char *function; /* of the kernel, in which it slept; NULL if that is not known */
@@ -35,6 +36,9 @@ static inline struct wait_row stall_part(int kind, enum cause cause, uint64_t ns
 
 /* The same with the number and lengths of a stall's waits. */
 struct wait_row stall_whole(const struct stall_row *stall, int kind, enum cause cause, uint64_t ns);
+/* blame_record() and blame_samples() for a part of a stall. */
+void stall_blame(const struct source_env *env, const struct stall_row *stall, uint64_t culprit_id,
+		 struct wait_row row, struct site_items site);
 /* Nearly every unit has a few waits of some kinds. Below that share of the time, they get no row.
  */
 bool stall_is_noticeable(const struct stall_batch *batch, const struct stall_row *row,

@@ -56,6 +56,7 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf->rodata->stall_slot_count = slots;
 	bpf->rodata->agent_tgid = bpf_own_tgid();
 	bpf->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
+	bpf->rodata->wait_sample_hz = env->wait_sampler->frequency;
 	bpf->rodata->with_pressure = has_pressure(env->config);
 	bpf->rodata->syscalls =
 		(struct stall_syscalls){ SYS_futex,	   SYS_flock,	      SYS_fcntl,
@@ -68,8 +69,8 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf_map__set_max_entries(bpf->maps.stall_slots, slots);
 	bpf_map__set_max_entries(bpf->maps.stall_own_sums, stall_table_start(cpus, 0));
 	err = bpf_skip_missing_tracepoints(bpf->obj);
-	if (err == 0)
-		err = bpf_registry_share_maps(bpf->obj);
+	err = err ?: bpf_registry_share_maps(bpf->obj);
+	err = err ?: wait_sampler_share_maps(env->wait_sampler, bpf->obj);
 	return err < 0 ? err : stalls_bpf__load(bpf);
 }
 

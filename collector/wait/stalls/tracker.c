@@ -240,7 +240,8 @@ static void add_row(void *context, const void *key, const void *value)
 
 	if (row)
 		*row = (struct stall_row){ *(const struct stall_key *)key,
-					   *(const struct stall_sum *)value };
+					   *(const struct stall_sum *)value,
+					   stall_sample_key(key) };
 	tracker->failed += !row;
 }
 
@@ -339,8 +340,12 @@ static void drain(struct stall_tracker *tracker, const struct source_env *env)
 
 	read_maps(tracker);
 	env->sync_units(env);
-	array_for_each(row, &batch->rows)
+	array_for_each(row, &batch->rows) {
 		row->victim = units_find(env->units, row->key.victim);
+		if (env->wait_sampler->blames)
+			sample_blames_add_total(env->wait_sampler->blames, row->sample_key,
+						row->sum.ns);
+	}
 	array_for_each(row, &batch->requests)
 		row->owner = row->key.owner ? units_find(env->units, row->key.owner) : NULL;
 	classify_rows(tracker);

@@ -1,0 +1,226 @@
+"""`cgmeter profile --off-cpu`: its stacks, its leaves, and its totals beside those of `why`."""
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import pytest
+from harness import IN_GUEST, wait_for, workload
+from harness.agent import WAIT_SOURCES, Agent, cgmeter
+from harness.cgroups import LAYOUT, CgroupTree
+from harness.past import measuring, parsed
+from harness.profiles import Recording, pprof_texts, pushed_series
+
+pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
+
+ALL = {"counters": False, **dict.fromkeys(WAIT_SOURCES, {"cpu_budget": "off"})}
+CPU = max(os.sched_getaffinity(0))
+WAITER = workload("waiter")
+FOR_EVER_US = 3600_000_000
+# Waits once, for 0.3 s, for a lock that it holds itself.
+OWN_LOCK = 'exec 9>"$0"; flock 9; exec 8>"$0"; ! flock -w 0.3 8'
+# Each unit's wait: its resource, its leaf frame, and frames of its stack. The workloads are built
+# without frame pointers.
+WAITS = {
+    "starved": ("cpu", "[neighbour hog]", "work"),
+    "limited": ("cpu", "[quota]", "work"),
+    "queued": ("file_lock", "[neighbour holder]", "take_flock;flock"),
+    "threads": ("mutex", "[self]", "work"),
+    "forker": ("blocked", "[unknown]", "kernel_clone_[k]"),
+    "piper": ("lock", "[self]", "start_thread"),
+    **({} if IN_GUEST else {"reader": ("io", None, "do_read"),
+                            "cramped": ("memory", "[quota]", "do_read")}),
+}
+
+
+def start_waits(units, directory):
+    data, lock = Path(directory, "data"), Path(directory, "lock")
+    piper = units["piper"].spawn(workload("stuck_lock"))
+    assert piper.stdout.readline() == "ready\n"
+    units["limited"].limit_cpu(5000)
+    processes = [
+        piper,
+        units["hog"].spawn(workload("burn"), "-s", 600, cpus=[CPU]),
+        units["starved"].spawn(WAITER, "spin", cpus=[CPU]),
+        units["limited"].spawn(WAITER, "spin"),
+        units["holder"].spawn(WAITER, "-l", lock, "-u", 20_000, "-p", 2000, "flock", "sleep"),
+        units["queued"].spawn(WAITER, "-l", lock, "-u", 100, "-p", 5000, "flock", "sleep"),
+        units["threads"].spawn(WAITER, "-t", 2, "-u", 2000, "-p", 500, "mutex", "sleep"),
+        units["forker"].spawn(WAITER, "-u", 30_000, "vfork"),
+        units["idler"].spawn(WAITER, "-t", 4, "idle"),
+    ]
+    if IN_GUEST:
+        return processes
+    units["cramped"].limit_memory(8 << 20)
+    return [*processes, units["reader"].spawn(WAITER, "-f", data, "direct"),
+            units["cramped"].spawn(WAITER, "-f", data, "-b", 65536, "cached")]
+
+
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    """All those waits at once, which begin and end within both a profile and a recording."""
+    directory = tmp_path_factory.mktemp("off-cpu")
+    agent = Agent(directory / "agent", ALL)
+    with CgroupTree() as tree, tempfile.TemporaryDirectory(
+            prefix="cgmeter-", dir=None if IN_GUEST else "/var/tmp") as files:
+        units = {name: tree.named(name, ["cpu", "memory"])
+                 for name in (*WAITS, "hog", "holder", "idler")}
+        if not IN_GUEST:
+            subprocess.run(["dd", "if=/dev/zero", f"of={files}/data", "bs=1M", "count=64",
+                            "oflag=direct", "status=none"], check=True)
+        try:
+            agent.start()
+            with measuring(agent, directory, "record", "--output", directory / "recording"), \
+                    Recording(directory / "waits.folded", "--off-cpu", frequency=299) as made:
+                processes = start_waits(units, files)
+                time.sleep(4)
+                for process in processes:
+                    process.send_signal(signal.SIGKILL)
+                for process in processes:
+                    process.wait()
+        finally:
+            agent.stop()
+        yield SimpleNamespace(units=units, made=made, recording=directory / "recording")
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
+    resource, leaf, frames = WAITS[name]
+    answer = parsed(cgmeter("why", scene.units[name].path, "--input", scene.recording,
+                            "--format", "json"))
+    stacks, kind = scene.made.stacks(name), f"[wait {resource}]"
+    waited = answer[f"{resource}_wait_seconds"]
+    print(scene.made.log, *stacks.most_common(3), sep="\n")
+
+    assert waited > 0.1
+    assert stacks.having(kind) / 1e6 == pytest.approx(waited, rel=0.1, abs=0.05)
+    assert stacks.having(kind, frames) > 0.7 * (stacks.having(kind)
+                                                - stacks.having(kind, "[stack lost]"))
+    assert all(stack.split(";")[-2].startswith("[wait ") for stack in stacks)
+    assert not any("bpf_" in stack.split(";")[-3] for stack in stacks)
+    if leaf:
+        cause, *culprit = leaf[1:-1].split()
+        culprit_id = scene.units[culprit[0]].path if culprit else None
+        blamed = sum(each["seconds"] for each in answer["causes"] if (
+            each["resource"], each["cause"], each["culprit_id"]) == (resource, cause, culprit_id))
+        assert blamed > 0.1
+        assert stacks.having(f"{kind};{leaf}") / 1e6 == pytest.approx(blamed, abs=0.05 + 0.15 * waited)
+
+
+def test_idle_sleep_is_no_wait(scene):
+    stacks = scene.made.stacks("idler")
+    assert stacks.having("[wait mutex]") < 0.1e6
+    assert scene.made.stacks("holder").having("do_sleep") == (
+        scene.made.stacks("holder").having("do_sleep", "[wait cpu]")
+        + scene.made.stacks("holder").having("do_sleep", "[wait lock]")
+        + scene.made.stacks("holder").having("do_sleep", "[wait interrupt]"))
+
+
+def start_stuck(cgroups, tmp_path):
+    """`stuck` waits for a file lock that `holder` never lets go."""
+    for name in "holder", "stuck":
+        process = cgroups.named(name).spawn(WAITER, "-l", tmp_path / "lock", "-u", FOR_EVER_US,
+                                            "flock", "sleep")
+        wait_for(lambda: f" WRITE {process.pid} " in Path("/proc/locks").read_text())
+
+
+def test_a_wait_that_outlasts_the_profile_has_its_stack(cgroups, tmp_path):
+    start_stuck(cgroups, tmp_path)
+    before = time.monotonic()
+    with Recording(tmp_path / "waits.folded", "--off-cpu", frequency=1) as made:
+        piper = cgroups.named("piper").spawn(workload("stuck_lock"))
+        assert piper.stdout.readline() == "ready\n"
+        time.sleep(2)
+    longest = time.monotonic() - before
+
+    for name, frames in (("stuck", ["work", "take_flock;flock",
+                                    "[wait file_lock];[neighbour holder]"]),
+                         ("piper", ["start_thread", "[wait lock];[self]"])):
+        stacks = made.stacks(name)
+        assert stacks.share(frames[-1]) == stacks.share(*frames), stacks
+        assert 1.8 < stacks.having(*frames) / 1e6 < longest
+
+
+@pytest.mark.host_only
+def test_waits_keep_their_time_and_culprit_while_the_rings_are_full(cgroups, tmp_path):
+    unit = cgroups.named("app")
+    with Recording(tmp_path / "waits.folded", "--off-cpu", unit.path, frequency=999) as made:
+        made.process.send_signal(signal.SIGSTOP)
+        forker = unit.spawn(WAITER, "-t", 4, "-u", 500, "vfork")
+        time.sleep(2)
+        unit.spawn("sh", "-ec", OWN_LOCK, tmp_path / "lock").communicate()
+        forker.kill()
+        made.process.send_signal(signal.SIGCONT)
+    assert 0.2 < made.stacks("app").having("[stack lost];[wait file_lock];[self]") / 1e6 < 0.5
+
+
+@pytest.mark.host_only
+def test_one_long_wait_among_many_short_ones_is_never_missed(cgroups, tmp_path):
+    unit = cgroups.named("app")
+    with Recording(tmp_path / "waits.folded", "--off-cpu", unit.path, frequency=1) as made:
+        unit.spawn(WAITER, "-t", 4, "-u", 1, "mutex", "sleep")
+        unit.spawn(WAITER, "-u", 1, "vfork")
+        unit.spawn("sh", "-ec", OWN_LOCK, tmp_path / "lock").communicate()
+    assert 0.2 < made.stacks("app").having("[wait file_lock];[self]") / 1e6 < 0.5
+
+
+@pytest.mark.host_only
+def test_why_prints_a_command_that_works(cgroups, start_agent, tmp_path):
+    start_stuck(cgroups, tmp_path)
+    unit = cgroups.make("it's $(not) run/runc-odd.scope")
+    unit.spawn(WAITER, "-l", tmp_path / "lock", "flock")
+    agent = start_agent(ALL)
+    agent.wait(lambda metrics: metrics.select("cgmeter_blame_seconds_total", id=unit.path,
+                                              resource="file_lock"))
+    words = shlex.split(agent.ask("why", unit.path, "--duration", "1s").stdout.splitlines()[-1])
+    assert words == ["cgmeter", "profile", "--off-cpu", "--output", "waits.svg", unit.path]
+
+    result = cgmeter(*words[1:4], tmp_path / "waits.svg", unit.path, "--duration", "1s")
+    assert result.returncode == 0 and "s of waiting written to" in result.stderr
+    titles = [title.text for title in ElementTree.parse(tmp_path / "waits.svg").findall(".//{*}title")]
+    assert any(title.startswith("[neighbour holder] (") and " us, " in title for title in titles)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("flags", [["--event", "cpu-clock"], ["--call-graph", "lbr"]])
+def test_flags_for_running_code_are_refused(flags):
+    result = cgmeter("profile", "--off-cpu", "--format", "folded", *flags)
+    assert result.returncode == 2 and f"does not go with {flags[0]}" in result.stderr
+
+
+@pytest.mark.host_only
+def test_a_reload_switches_continuous_profiles_of_waits(receiver, start_agent, cgroups, tmp_path):
+    def config(off_cpu):
+        return {"profile": {"enabled": True, "off_cpu": off_cpu},
+                "push": [{"url": receiver.origin, "protocol": "pyroscope"}]}
+
+    def pushed(name, container):
+        return [pprof_texts(raw) for request in receiver.accepted()
+                for labels, raw in pushed_series(request.body)
+                if (labels["__name__"], labels.get("container")) == (name, container)]
+
+    def programs():
+        return sum("link_type:\titer" in path.read_text()
+                   for path in Path(f"/proc/{agent.process.pid}/fdinfo").iterdir() if path.exists())
+
+    start_stuck(cgroups, tmp_path)
+    cgroups.named("busy").spawn(workload("leaves"), "split", 100)
+    agent = start_agent(config(False))
+    before = programs()
+    agent.reload(config(True))
+    texts = wait_for(lambda: pushed("off_cpu", "stuck"), "a profile of waits")[0]
+    assert {"off_cpu", "nanoseconds", "take_flock", "[wait file_lock]", "[neighbour holder]"} <= texts
+    assert wait_for(lambda: pushed("process_cpu", "busy"), "a profile of CPU time")
+    assert programs() > before
+
+    agent.reload(config(False))
+    wait_for(lambda: programs() == before, "the sampler's end")
+    states = agent.fresh().select("cgmeter_agent_source_state")
+    assert {sample.labels["source"] for sample in states
+            if sample.labels["state"] == "active"} >= {*WAIT_SOURCES, "profile"}
