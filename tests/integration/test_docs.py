@@ -222,6 +222,7 @@ def test_the_blocks_of_cgmeter_commands_run(cgroups, tmp_path, request):
     start = time.time()
     wait_for(lambda: agent.ask("stat", "--since", f"@{start:.3f}").returncode == 0, "a history")
     (tmp_path / "perf.json").write_text('{"core": {"events": ["page-faults"]}}')
+    (tmp_path / "guest.kallsyms").write_text("ffffffff81000000 T start\n")
 
     lines = [words_of(line) for page in PAGES for line in page.command_lines()]
     for _, name, *arguments in (words for words in lines if words[:1] == ["cgmeter"]):
