@@ -40,6 +40,7 @@ int pyroscope_retime(const struct buf *plain, const struct retiming *retiming, s
 void remote_write_probe(const struct label labels[2], int64_t time_ms, struct buf *out);
 void otlp_probe(const struct label labels[2], int64_t time_ms, struct buf *out);
 
+/* Emits the requests of the pass itself, the last one too. */
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 			 enum encode_pass pass);
 int remote_write_split(const struct buf *plain, struct halves *halves);

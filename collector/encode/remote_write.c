@@ -1,7 +1,8 @@
 /*
  * Prometheus Remote-Write 1.0. Most of a request is the same few labels over and over, so each is
- * packed once, and a series is put together from packed parts: protobuf joins their lists.
+ * packed once, and after its first use is written as a Snappy copy of the last one.
  */
+#include <endian.h>
 #include <errno.h>
 #include <remote_write.pb-c.h>
 #include <string.h>
@@ -11,6 +12,12 @@
 
 #define KNOWN_LABELS 1024
 #define KNOWN_BYTES (64 * 1024UL)
+/* Of WriteRequest.timeseries: field 1, with a length. */
+#define SERIES_TAG 0x0a
+/* A packed sample is two tags and a length, the value, and then its timestamp. */
+#define VALUE_OFFSET 3
+#define TIMESTAMP_OFFSET (VALUE_OFFSET + sizeof(double))
+#define SAMPLE_BYTES_MAX 32
 
 /* The NaN that tells Prometheus that a series has ended. */
 static const uint64_t stale_marker = 0x7ff0000000000002ULL;
@@ -19,6 +26,16 @@ static const uint64_t stale_marker = 0x7ff0000000000002ULL;
 struct packed_label {
 	struct label label;
 	uint32_t offset, size;
+	uint32_t end; /* for snappy_writer_repeat() */
+};
+
+/* The last sample that was written. */
+struct packed_sample {
+	uint8_t bytes[SAMPLE_BYTES_MAX];
+	uint32_t size;
+	int64_t time_ms;
+	uint64_t value_bits;
+	uint32_t value_end, timestamp_end;
 };
 
 struct writer {
@@ -26,6 +43,7 @@ struct writer {
 	const struct encode_job *job;
 	enum encode_pass pass;
 	const struct sample *sample;
+	struct packed_sample last;
 	struct packed_label known[KNOWN_LABELS];
 };
 
@@ -35,61 +53,111 @@ static void forget_labels(struct writer *writer)
 	buf_clear(&writer->encoder->labels);
 }
 
-static void add_label(struct writer *writer, struct label label)
+static bool holds_label(const struct packed_label *known, struct label label)
+{
+	return known->label.value == label.value && known->label.name == label.name;
+}
+
+/* It stays there until another label takes the place. */
+static struct packed_label *pack_label(struct writer *writer, struct label label)
 {
 	struct packed_label *known =
 		&writer->known[hash_u64(0, (uintptr_t)label.value) % KNOWN_LABELS];
-	struct encoder *encoder = writer->encoder;
+	struct buf *labels = &writer->encoder->labels;
 
-	if (known->label.value != label.value || known->label.name != label.name) {
+	if (!holds_label(known, label)) {
 		Prw__Label pair = PRW__LABEL__INIT, *list = &pair;
 		Prw__TimeSeries part = PRW__TIME_SERIES__INIT;
-		size_t offset = encoder->labels.size;
+		size_t offset = labels->size;
 
 		pair.name = (char *)label.name;
 		pair.value = (char *)label.value;
 		part.n_labels = 1;
 		part.labels = &list;
-		message_append(&encoder->labels, &part.base);
-		*known = (struct packed_label){ label, offset, encoder->labels.size - offset };
+		message_append(labels, &part.base);
+		*known = (struct packed_label){ label, offset, labels->size - offset };
 	}
-	if (!encoder->labels.failed)
-		buf_add(&encoder->series, encoder->labels.data + known->offset, known->size);
+	return known;
 }
 
-static void add_value(const struct writer *writer, double value)
+static void pack_sample(struct writer *writer, double value)
 {
-	Prw__Sample sample = PRW__SAMPLE__INIT, *list = &sample;
-	Prw__TimeSeries part = PRW__TIME_SERIES__INIT;
+	int64_t time_ms = sample_time_ms(writer->job, writer->sample, writer->pass);
+	struct packed_sample *last = &writer->last;
+	uint64_t bits = 0;
 
-	sample.timestamp = sample_time_ms(writer->job, writer->sample, writer->pass);
+	if (last->size == 0 || last->time_ms != time_ms) {
+		Prw__Sample sample = PRW__SAMPLE__INIT, *list = &sample;
+		Prw__TimeSeries part = PRW__TIME_SERIES__INIT;
+
+		sample.timestamp = time_ms;
+		part.n_samples = 1;
+		part.samples = &list;
+		*last = (struct packed_sample){ .time_ms = time_ms };
+		last->size = prw__time_series__pack(&part, last->bytes);
+	}
 	if (writer->sample->is_stale)
-		memcpy(&sample.value, &stale_marker, sizeof(sample.value));
+		bits = stale_marker;
 	else if (writer->pass == PASS_VALUES)
-		sample.value = value;
-	part.n_samples = 1;
-	part.samples = &list;
-	message_append(&writer->encoder->series, &part.base);
+		memcpy(&bits, &value, sizeof(bits));
+	if (TAKE(last->value_bits, bits) == bits)
+		return;
+	bits = htole64(bits);
+	memcpy(last->bytes + VALUE_OFFSET, &bits, sizeof(bits));
+	last->value_end = 0;
+}
+
+static void close_request(struct writer *writer)
+{
+	struct encoder *encoder = writer->encoder;
+	const struct request_output *output = &writer->job->output;
+	struct request request = { ENCODING_REMOTE_WRITE, TAKE(encoder->samples, 0) };
+
+	if (request.samples == 0)
+		return;
+	request.body = snappy_writer_finish(&encoder->block, &request.size);
+	if (request.body)
+		output->emit(&request, output->context);
+	else
+		encoder->lost += request.samples;
+	forget_labels(writer);
+	writer->last.size = 0;
 }
 
 static void add_point(const struct point *point, void *context)
 {
 	struct writer *writer = context;
 	struct encoder *encoder = writer->encoder;
-	Prw__PackedRequest request = PRW__PACKED_REQUEST__INIT;
-	ProtobufCBinaryData series;
+	struct snappy_writer *block = &encoder->block;
+	struct packed_sample *last = &writer->last;
+	struct packed_label *places[POINT_LABELS_MAX], labels[POINT_LABELS_MAX];
+	uint8_t head[1 + VARINT_BYTES_MAX] = { SERIES_TAG };
+	size_t size = 0;
 
 	if (encoder->labels.size > KNOWN_BYTES || encoder->labels.failed)
 		forget_labels(writer);
-	buf_clear(&encoder->series);
-	for (size_t i = 0; i < point->label_count; i++)
-		add_label(writer, point->labels[i]);
-	add_value(writer, point->value);
-	series = (ProtobufCBinaryData){ encoder->series.size, (uint8_t *)encoder->series.data };
-	request.n_timeseries = 1;
-	request.timeseries = &series;
-	encoder_add(encoder, writer->job,
-		    encoder->labels.failed || encoder->series.failed ? NULL : &request.base, 1);
+	for (size_t i = 0; i < point->label_count; i++) {
+		places[i] = pack_label(writer, point->labels[i]);
+		labels[i] = *places[i];
+		size += labels[i].size;
+	}
+	if (encoder->labels.failed) {
+		encoder->lost++;
+		return;
+	}
+	pack_sample(writer, point->value);
+	snappy_writer_add(block, head, 1 + varint_write(head + 1, size + last->size));
+	for (size_t i = 0; i < point->label_count; i++) {
+		snappy_writer_repeat(block, encoder->labels.data + labels[i].offset, labels[i].size,
+				     &labels[i].end);
+		if (places[i]->offset == labels[i].offset)
+			places[i]->end = labels[i].end;
+	}
+	snappy_writer_repeat(block, last->bytes, TIMESTAMP_OFFSET, &last->value_end);
+	snappy_writer_repeat(block, last->bytes + TIMESTAMP_OFFSET, last->size - TIMESTAMP_OFFSET,
+			     &last->timestamp_end);
+	if (++encoder->samples >= REQUEST_SAMPLES_FULL || block->position >= REQUEST_BYTES_FULL)
+		close_request(writer);
 }
 
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
@@ -97,12 +165,15 @@ void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 {
 	struct writer writer = { encoder, job, pass };
 
+	if (pass == PASS_ZEROS && !job->batch->has_new_samples)
+		return;
 	buf_clear(&encoder->labels);
 	batch_for_each(sample, job->batch) {
 		writer.sample = sample;
 		if (sample_in_pass(sample, pass))
 			sample_expand(job->batch, sample, add_point, &writer);
 	}
+	close_request(&writer);
 }
 
 int remote_write_split(const struct buf *plain, struct halves *halves)

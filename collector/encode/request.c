@@ -7,7 +7,7 @@ void encoder_done(struct encoder *encoder)
 {
 	buf_done(&encoder->plain);
 	buf_done(&encoder->packed);
-	buf_done(&encoder->series);
+	buf_done(&encoder->block.out);
 	buf_done(&encoder->labels);
 	if (encoder->pool)
 		pool_free(encoder->pool);
@@ -72,11 +72,12 @@ void encoder_add(struct encoder *encoder, const struct encode_job *job,
 uint64_t encode_requests(struct encoder *encoder, const struct encode_job *job)
 {
 	for (enum encode_pass pass = PASS_ZEROS; pass <= PASS_VALUES; pass++) {
-		if (job->encoding == ENCODING_REMOTE_WRITE)
+		if (job->encoding == ENCODING_REMOTE_WRITE) {
 			remote_write_encode(encoder, job, pass);
-		else
+		} else {
 			otlp_encode(encoder, job, pass);
-		close_request(encoder, job);
+			close_request(encoder, job);
+		}
 	}
 	return TAKE(encoder->lost, 0);
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "encode/snappy_writer.h"
 #include "model/batch.h"
 
 /* A request is closed once it has this many samples, or this many bytes before compression. */
@@ -53,9 +54,11 @@ struct encode_job {
 struct encoder {
 	struct buf plain;
 	struct buf packed;
-	struct buf series, labels; /* Remote-Write: the parts that are packed ahead */
+	/* Remote-Write has these in place of the two above. */
+	struct snappy_writer block;
+	struct buf labels;
 	struct pool *pool;
-	uint32_t samples; /* in plain */
+	uint32_t samples; /* in the open request */
 	uint64_t lost;	  /* samples of this batch for which there was no memory */
 };
 

@@ -57,6 +57,7 @@ int batch_add(struct batch *batch, const struct sample *sample)
 	*(family->last ? &family->last->next_of_metric : &family->first) = copy;
 	batch->last = family->last = copy;
 	batch->sample_count++;
+	batch->has_new_samples |= sample->is_new;
 	return 0;
 }
 
@@ -107,13 +108,19 @@ uint64_t sample_observations(const struct sample *sample)
 	return count;
 }
 
+/* Most names differ in their first letter. */
+static int compare_names(const char *a, const char *b)
+{
+	return a[0] != b[0] ? (unsigned char)a[0] - (unsigned char)b[0] : strcmp(a, b);
+}
+
 /* Keeps the labels sorted; a name that is there already gets the new value. */
 static void point_set_label(struct point *point, struct label label)
 {
 	size_t at = point->label_count;
 	int order = 1;
 
-	while (at > 0 && (order = strcmp(point->labels[at - 1].name, label.name)) > 0)
+	while (at > 0 && (order = compare_names(point->labels[at - 1].name, label.name)) > 0)
 		at--;
 	if (order == 0) {
 		point->labels[at - 1] = label;
@@ -124,17 +131,29 @@ static void point_set_label(struct point *point, struct label label)
 	}
 }
 
+/* Both sets are sorted. Of two labels with one name, the sample's own stays. */
 static void point_init(struct point *point, const struct sample *sample, const char *name)
 {
-	const struct labels *sets[] = { sample->unit_labels, sample->own_labels };
+	const struct labels *unit = sample->unit_labels, *own = sample->own_labels;
+	size_t unit_count = labels_count(unit), own_count = labels_count(own);
+	size_t of_unit = 0, of_own = 0, count = 1;
 
+	while ((of_unit < unit_count || of_own < own_count) && count < POINT_LABELS_MAX) {
+		int order = of_own == own_count ? -1 : 1;
+
+		if (of_unit < unit_count && of_own < own_count)
+			order = compare_names(unit->items[of_unit].name, own->items[of_own].name);
+		point->labels[count++] = order < 0 ? unit->items[of_unit] : own->items[of_own++];
+		of_unit += order <= 0;
+	}
 	point->name = name;
 	point->value = sample->value;
+	point->label_count = count;
 	point->labels[0] = (struct label){ "__name__", name };
-	point->label_count = 1;
-	for (size_t set = 0; set < ARRAY_SIZE(sets); set++)
-		for (size_t i = 0; i < labels_count(sets[set]); i++)
-			point_set_label(point, sets[set]->items[i]);
+	/* A name with a capital sorts before it. */
+	for (size_t at = 1; at < count && compare_names(point->labels[at].name, "__name__") < 0;
+	     at++)
+		point->labels[at - 1] = TAKE(point->labels[at], point->labels[at - 1]);
 }
 
 void sample_expand(const struct batch *batch, const struct sample *sample,

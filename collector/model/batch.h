@@ -54,6 +54,7 @@ struct batch {
 	int64_t time_ms; /* wall clock */
 	uint64_t monotonic_ns;
 	size_t sample_count;
+	bool has_new_samples;
 	struct sample *first, *last;
 	struct arena arena;
 	struct batch_family families[]; /* by metric_index() */

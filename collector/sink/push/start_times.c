@@ -77,6 +77,7 @@ struct batch *start_times_apply(const struct start_times *times, const struct ba
 		return NULL;
 	view->time_ms = batch->time_ms;
 	view->sample_count = batch->sample_count;
+	view->has_new_samples = batch->has_new_samples;
 	memcpy(view->families, batch->families, families_size);
 	sample = (struct sample *)(view->families + metric_count());
 	link = &view->first;
