@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/kernel.h"
+#include "bpf/per_cpu.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -21,21 +21,7 @@ struct cgroup___time {
 	void *rstat_cpu, *rstat_base_cpu;
 };
 
-struct bpf_array {
-	void *pptrs[1];
-};
-
 #pragma clang attribute pop
-
-/* Each CPU's copy of anything lies at the same distance from its address. This map shows that. */
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u64);
-} per_cpu_probe SEC(".maps");
-
-const volatile __u32 possible_cpus = 0;
 
 static __always_inline __u64 sum_address(const struct cgroup___time *cgroup)
 {
@@ -56,13 +42,8 @@ static __always_inline __u64 own_cpu_ns(const struct cgroup *cgroup)
 	if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_map_lookup_percpu_elem))
 		return 0;
 	sum = sum_address((const void *)cgroup);
-	probe = read_word(address_of(&per_cpu_probe) +
-			  bpf_core_field_offset(struct bpf_array, pptrs));
-	for (__u32 cpu = 0; sum && probe && cpu < possible_cpus; cpu++) {
-		__u64 copy =
-			address_of(bpf_map_lookup_percpu_elem(&per_cpu_probe, &(__u32){ 0 }, cpu));
-
-		ns += read_word(sum + copy - probe);
-	}
+	probe = per_cpu_probe_address();
+	for (__u32 cpu = 0; sum && probe && cpu < possible_cpus; cpu++)
+		ns += read_word(sum + per_cpu_offset(probe, cpu));
 	return ns;
 }

@@ -192,3 +192,14 @@ void worker_await(struct worker *worker)
 		finish_jobs(worker);
 	}
 }
+
+void worker_await_for(struct worker *worker, uint64_t patience_ns)
+{
+	uint64_t end_ns = clock_monotonic_ns() + patience_ns, now_ns;
+
+	while (has_jobs(worker) && (now_ns = clock_monotonic_ns()) < end_ns) {
+		poll(&(struct pollfd){ worker->done_fd, POLLIN }, 1,
+		     (int)((end_ns - now_ns) / NS_PER_MS) + 1);
+		finish_jobs(worker);
+	}
+}

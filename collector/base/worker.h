@@ -35,3 +35,5 @@ void worker_cancel(struct worker *worker, struct job *job);
 uint64_t worker_busy_ns(struct worker *worker);
 /* Finishes jobs until none is left, or one has run for a second. For the start and the end. */
 void worker_await(struct worker *worker);
+/* The same, but gives up after that long in all. */
+void worker_await_for(struct worker *worker, uint64_t patience_ns);

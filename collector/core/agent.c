@@ -161,11 +161,13 @@ static int start_sources(struct agent *agent, struct error *error)
 		.store = agent->store,
 		.loop = agent->loop,
 		.wait_sampler = &agent->profiling.wait_sampler,
+		.shared = &agent->shared,
 		.sync_units = sync_units,
 		.cgroup_path = cgroup_path,
 		.core = agent,
 	};
 
+	agent->shared.is_for_long = agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK;
 	return sources_start(&agent->sources, &env, &agent->status) < 0 ? error_no_memory(error)
 									: 0;
 }

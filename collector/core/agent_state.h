@@ -10,6 +10,7 @@
 #include "core/stats.h"
 #include "core/tagging.h"
 #include "discovery/discovery.h"
+#include "source/shared_readings.h"
 
 struct agent {
 	enum agent_mode mode;
@@ -31,6 +32,7 @@ struct agent {
 	struct tagging *tagging;
 	struct discovery *discovery;
 	struct sources sources;
+	struct shared_readings shared;
 	struct profiling profiling;
 	struct sinks sinks;
 	struct stats stats;

@@ -69,6 +69,7 @@ static void read_everything(struct agent *agent, bool is_last)
 	struct reading_time time = reading_time_now();
 
 	discovery_prepare(agent->discovery);
+	agent->shared.is_current = false;
 	sources_collect(&agent->sources, true);
 	sources_collect(&agent->sources, false);
 	tagging_collect(agent->tagging, is_last);

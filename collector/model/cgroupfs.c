@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define SUBTREES_FLUSHED 8
 #define PROCS_SIZE_MAX (1 << 20)
 
 bool cgroupfs_has_v1_units(const struct cgroupfs *cgroupfs)
@@ -70,33 +69,6 @@ ssize_t cgroupfs_read(const struct cgroupfs *cgroupfs, enum hierarchy_use use,
 		return file_read_small(hierarchy->fd, path, out, size);
 	fd = cgroupfs_open(cgroupfs, use, unit);
 	return fd < 0 ? fd : file_read_small(fd, name, out, size);
-}
-
-/*
- * A read of cpu.stat makes the kernel take that cgroup off its parent's list of changed children,
- * by a search. One read further up empties the lists at once. The root's own would not.
- */
-void cgroupfs_flush_cpu_stats(const struct cgroupfs *cgroupfs, const struct units *units)
-{
-	const struct hierarchy *root = &cgroupfs->hierarchies[HIERARCHY_UNITS];
-	const char *flushed[SUBTREES_FLUSHED];
-	char path[NAME_MAX + sizeof("/cpu.stat")], text[32];
-	size_t count = 0;
-
-	units_for_each(unit, units) {
-		const char *top = unit->path + 1, *end = unit->path[0] ? strchr(top, '/') : NULL;
-		size_t at = 0;
-
-		if (!end || !root->is_v2 || count == SUBTREES_FLUSHED)
-			continue;
-		while (at < count && strncmp(flushed[at], top, end + 1 - top) != 0)
-			at++;
-		if (at < count)
-			continue;
-		flushed[count++] = top;
-		snprintf(path, sizeof(path), "%.*s/cpu.stat", (int)(end - top), top);
-		file_read_small(root->fd, path, text, sizeof(text));
-	}
 }
 
 const char *cgroupfs_layout(const struct cgroupfs *cgroupfs)
@@ -164,4 +136,12 @@ const struct dirent *cgroup_next_child(DIR *directory)
 		    !text_equal(entry->d_name, ".."))
 			break;
 	return entry;
+}
+
+const char *cgroup_parent_path(char out[static PATH_MAX], const char *path)
+{
+	size_t length = MIN(strrchr(path, '/') - path, PATH_MAX - 1);
+
+	*(char *)mempcpy(out, path, length) = '\0';
+	return out;
 }

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -67,8 +68,6 @@ int cgroupfs_open(const struct cgroupfs *cgroupfs, enum hierarchy_use use, const
 /* Reads a file in that directory, like file_read_small(). */
 ssize_t cgroupfs_read(const struct cgroupfs *cgroupfs, enum hierarchy_use use,
 		      const struct unit *unit, const char *name, char *out, size_t size);
-/* Makes it cheaper to read the cpu.stat of all the units right afterwards. */
-void cgroupfs_flush_cpu_stats(const struct cgroupfs *cgroupfs, const struct units *units);
 /* "v2", "hybrid" or "v1". */
 const char *cgroupfs_layout(const struct cgroupfs *cgroupfs);
 void cgroupfs_done(struct cgroupfs *cgroupfs);
@@ -87,6 +86,9 @@ bool cgroup_holds_agent(int root_fd, const char *path);
 /* Like opendir() and readdir(), for the child cgroups alone. At their end, errno is 0. */
 DIR *cgroup_open_directory(int root_fd, const char *path);
 const struct dirent *cgroup_next_child(DIR *directory);
+
+/* Returns out, which is empty for a cgroup right below the root. */
+const char *cgroup_parent_path(char out[static PATH_MAX], const char *path);
 
 /* A cgroup's path for the *at() calls on its hierarchy's descriptor. */
 static inline const char *cgroup_relative_path(const char *path)

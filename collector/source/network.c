@@ -29,11 +29,13 @@
 struct process {
 	pid_t pid; /* 0 if none is known */
 	uint64_t inode, round;
-	unsigned int scans; /* in a row that did not find one */
+	unsigned int scans;	       /* in a row that did not find one */
+	const struct traffic *traffic; /* of its namespace, if this round read that through it */
 };
 
 struct namespace_totals {
 	uint64_t seen_ns, received_bytes, sent_bytes;
+	struct traffic traffic;
 };
 
 DEFINE_CLEANUP(DIR *, closedir)
@@ -267,9 +269,12 @@ static bool drop_process(void *value, void *round)
 
 static bool drop_totals(void *value, void *before_ns)
 {
-	if (((struct namespace_totals *)value)->seen_ns >= *(uint64_t *)before_ns)
+	struct namespace_totals *totals = value;
+
+	if (totals->seen_ns >= *(uint64_t *)before_ns)
 		return false;
-	free(value);
+	free(totals->traffic.interfaces.items);
+	free(totals);
 	return true;
 }
 
@@ -280,41 +285,40 @@ static bool is_first(struct networks *networks, uint64_t key)
 }
 
 /* A later namespace can have the same inode, so the totals go by its owner too. */
-static bool read_namespace(struct networks *networks, const struct unit *unit,
-			   const struct process *process)
+static const struct traffic *read_namespace(struct networks *networks, const struct unit *unit,
+					    const struct process *process)
 {
 	const char *pod_uid = unit->identity.pod_uid;
 	uint64_t owner = pod_uid ? hash_text(hash_seed(), pod_uid) : unit->id;
-	struct traffic *traffic = &networks->traffic;
 	struct namespace_totals *totals;
+	struct traffic *traffic;
 	char text[CONTAINER_FILE_SIZE];
 	bool counts;
 
 	if ((pod_uid && !is_first(networks, owner)) || !is_first(networks, process->inode))
-		return false;
+		return NULL;
 	totals = idmap_ensure(&networks->totals, hash_u64(owner, process->inode), sizeof(*totals));
 	if (!totals || file_read_small(AT_FDCWD, IN_PROC(networks, process->pid, "net/dev"), text,
 				       sizeof(text)) <= 0)
-		return false;
+		return NULL;
+	traffic = &totals->traffic;
 	take_interfaces(traffic, text);
 	counts = TAKE(totals->seen_ns, clock_monotonic_ns()) != 0 ||
 		 (networks->round > 1 && is_young(unit));
 	traffic->received_bytes =
 		take_growth(&totals->received_bytes, traffic->received_bytes, counts);
 	traffic->sent_bytes = take_growth(&totals->sent_bytes, traffic->sent_bytes, counts);
-	return true;
+	return traffic;
 }
 
-void networks_read(struct networks *networks,
-		   void (*each)(void *context, struct unit *unit, const struct traffic *traffic),
-		   void *context)
+void networks_read(struct networks *networks)
 {
 	uint64_t node_inode = networks_see_node(networks) ? namespace_inode(networks, 1) : 0;
 	uint64_t now_ns = clock_monotonic_ns();
 
+	networks->round++;
 	if (!node_inode)
 		return;
-	networks->round++;
 	if (find_processes(networks, node_inode) &&
 	    now_ns - networks->scanned_at_ns >= SCAN_EVERY_NS) {
 		scan_processes(networks);
@@ -324,16 +328,30 @@ void networks_read(struct networks *networks,
 	idmap_clear(&networks->seen);
 	is_first(networks, node_inode);
 	units_for_each(unit, networks->env->units) {
-		const struct process *process = idmap_get(&networks->processes, unit->id);
+		struct process *process = idmap_get(&networks->processes, unit->id);
 
-		if (is_read(unit) && process && process->inode &&
-		    read_namespace(networks, unit, process))
-			each(context, unit, &networks->traffic);
+		if (is_read(unit) && process)
+			process->traffic =
+				process->inode ? read_namespace(networks, unit, process) : NULL;
 	}
 	idmap_prune(&networks->processes, drop_process, &networks->round);
 	if (networks->totals.count <= TOTALS_KEPT_MAX)
 		now_ns -= MIN(now_ns, TOTALS_LAST_NS);
 	idmap_prune(&networks->totals, drop_totals, &now_ns);
+}
+
+void networks_for_each(const struct networks *networks,
+		       void (*each)(void *context, struct unit *unit,
+				    const struct traffic *traffic),
+		       void *context)
+{
+	units_for_each(unit, networks->env->units) {
+		const struct process *process = idmap_get(&networks->processes, unit->id);
+
+		if (is_read(unit) && process && process->round == networks->round &&
+		    process->traffic)
+			each(context, unit, process->traffic);
+	}
 }
 
 const struct traffic *networks_read_node(struct networks *networks)
@@ -342,8 +360,8 @@ const struct traffic *networks_read_node(struct networks *networks)
 	if (!networks_see_node(networks) || file_read_all(AT_FDCWD, IN_PROC(networks, 1, "net/dev"),
 							  FILE_SIZE_MAX, &networks->text) < 0)
 		return NULL;
-	take_interfaces(&networks->traffic, networks->text.data);
-	return &networks->traffic;
+	take_interfaces(&networks->node_traffic, networks->text.data);
+	return &networks->node_traffic;
 }
 
 pid_t networks_find_process(const struct networks *networks, const struct unit *unit)
@@ -360,6 +378,7 @@ void networks_done(struct networks *networks)
 	idmap_done(&networks->processes);
 	idmap_done(&networks->totals);
 	idmap_done(&networks->seen);
-	free(networks->traffic.interfaces.items);
+	free(networks->node_traffic.interfaces.items);
 	buf_done(&networks->text);
+	*networks = (struct networks){};
 }

@@ -34,14 +34,17 @@ struct networks {
 	struct idmap totals;	/* by a hash of the namespace and its owner */
 	struct idmap seen;	/* the namespaces and pods of this round */
 	uint64_t round, scanned_at_ns;
-	struct traffic traffic;
+	struct traffic node_traffic;
 	struct buf text;
 };
 
+/* Starts a round. */
+void networks_read(struct networks *networks);
 /* Calls back with the oldest container in each namespace. In a pod, that is its unnamed sandbox. */
-void networks_read(struct networks *networks,
-		   void (*each)(void *context, struct unit *unit, const struct traffic *traffic),
-		   void *context);
+void networks_for_each(const struct networks *networks,
+		       void (*each)(void *context, struct unit *unit,
+				    const struct traffic *traffic),
+		       void *context);
 /* The node's own interfaces. NULL if the agent does not see the node's processes. */
 const struct traffic *networks_read_node(struct networks *networks);
 bool networks_see_node(const struct networks *networks);

@@ -17,6 +17,7 @@ struct source_env {
 	struct recorder *recorder;  /* takes what it measures of units */
 	struct series_store *store; /* takes its figures about itself */
 	struct loop *loop;
+	struct shared_readings *shared;
 	struct component *component; /* where the source says what it measures and what it lacks */
 	const struct wait_sampler *wait_sampler; /* for an off-CPU profile */
 	bool started_late;			 /* by a reload or a retry, not with the agent */

@@ -47,7 +47,6 @@ struct cadvisor {
 	struct idmap pods;    /* by a hash of the UID */
 	struct unit machine;
 	struct machine_ids ids;
-	struct networks networks;
 	struct worker *node_worker, *layer_worker;
 	uint64_t round;
 	int64_t since_ms, now_ms;
@@ -272,7 +271,7 @@ static void export_unit(struct cadvisor *cadvisor, const struct unit *unit)
 {
 	const struct source_env *env = cadvisor->env;
 	struct entry *entry = find_or_add_entry(cadvisor, unit->path);
-	pid_t pid = networks_find_process(&cadvisor->networks, unit);
+	pid_t pid = networks_find_process(&cadvisor->env->shared->networks, unit);
 
 	if (!entry || (unit->ended && entry->unit_id > unit->id))
 		return;
@@ -304,7 +303,7 @@ static void export_root(struct cadvisor *cadvisor)
 	read_entry(cadvisor, entry);
 	export_entry(cadvisor, entry);
 	if (groups_of(cadvisor) & CADVISOR_NETWORK && !entry->has_new_labels)
-		traffic = networks_read_node(&cadvisor->networks);
+		traffic = networks_read_node(&cadvisor->env->shared->networks);
 	if (traffic)
 		series_set_traffic(cadvisor->env, &entry->series, traffic);
 }
@@ -384,7 +383,8 @@ static void report_problems(struct cadvisor *cadvisor)
 			SERIES_LABELS_MAX);
 	else
 		component_resolve(component, "cadvisor.container_labels");
-	if (groups_of(cadvisor) & CADVISOR_NETWORK && !networks_see_node(&cadvisor->networks))
+	if (groups_of(cadvisor) & CADVISOR_NETWORK &&
+	    !networks_see_node(&cadvisor->env->shared->networks))
 		component_raise(component, "network", "no_host_proc",
 				"%s does not show the node's processes, so there are no network "
 				"series; run in the host's PID namespace, or set paths.proc to a "
@@ -399,6 +399,7 @@ static void cadvisor_export(void *source)
 	struct cadvisor *cadvisor = source;
 	struct pod_units *pod;
 
+	shared_readings_update(cadvisor->env);
 	cadvisor->round++;
 	cadvisor->now_ms = clock_wall_ms();
 	cadvisor->lingering = 0;
@@ -412,7 +413,7 @@ static void cadvisor_export(void *source)
 	units_for_each(unit, cadvisor->env->units)
 		if (is_wanted(cadvisor, unit))
 			export_unit(cadvisor, unit);
-	networks_read(&cadvisor->networks, export_traffic, cadvisor);
+	networks_for_each(&cadvisor->env->shared->networks, export_traffic, cadvisor);
 	idmap_prune(&cadvisor->entries, linger_or_drop, cadvisor);
 	idmap_prune(&cadvisor->pods, drop_pod, NULL);
 	report_problems(cadvisor);
@@ -459,7 +460,7 @@ static void cadvisor_stop(void *source)
 	idmap_done(&cadvisor->entries);
 	idmap_done(&cadvisor->pods);
 	series_store_release(cadvisor->env->store, &cadvisor->machine);
-	networks_done(&cadvisor->networks);
+	shared_readings_leave(cadvisor->env);
 	worker_free(cadvisor->node_worker);
 	worker_free(cadvisor->layer_worker);
 	free(cadvisor);
@@ -472,8 +473,8 @@ static int cadvisor_start(const struct source_env *env, void **ret, struct error
 
 	if (!cadvisor)
 		return error_no_memory(error);
-	*cadvisor = (struct cadvisor){ env, .machine.path = "", .networks.env = env,
-				       .since_ms = clock_wall_ms() };
+	*cadvisor = (struct cadvisor){ env, .machine.path = "", .since_ms = clock_wall_ms() };
+	shared_readings_join(env);
 	err = worker_new("cgmeter-statfs", env->loop, &cadvisor->node_worker);
 	err = err ?: worker_new("cgmeter-layers", env->loop, &cadvisor->layer_worker);
 	if (err < 0) {

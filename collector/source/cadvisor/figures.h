@@ -1,7 +1,7 @@
-/* What cAdvisor reports of one cgroup, read from the files of cgroup v1 or v2. */
+/* What cAdvisor reports of one cgroup, from the snapshot or the files of cgroup v1 or v2. */
 #pragma once
 
-#include "source/source.h"
+#include "source/shared_readings.h"
 
 /* Times are in nanoseconds, but for the CPU limit's, which are in microseconds. */
 enum figure {
@@ -13,7 +13,6 @@ enum figure {
 	CPU_THROTTLED,
 	MEMORY_USAGE,
 	MEMORY_MAX_USAGE,
-	MEMORY_INACTIVE_FILE,
 	MEMORY_WORKING_SET,
 	MEMORY_RSS,
 	MEMORY_CACHE,
@@ -75,8 +74,9 @@ static inline void figures_set(struct figures *figures, enum figure figure, uint
 }
 
 /*
- * Brings them up to date. Limits, and all of a cgroup that has neither run nor changed its size,
- * are read only every ten seconds. Returns the first error other than a cgroup's being gone.
+ * Brings them up to date. The files of limits, and those of a cgroup that has neither run nor
+ * changed its size, are read only every ten seconds. Returns the first error other than a cgroup's
+ * being gone.
  */
 int figures_read(struct figures *figures, const struct source_env *env, const char *cgroup_path,
 		 unsigned int groups);

@@ -1,12 +1,11 @@
 /*
- * Reads one unit's cgroup files into the frame. The files are opened for each reading, so the
- * number of descriptors does not grow with the units.
+ * Reads one unit's usage into the frame: from the snapshot, and what that lacks from its files.
+ * Those are opened for each reading, so the number of descriptors does not grow with the units.
  */
 #pragma once
 
 #include <limits.h>
 
-#include "source/network.h"
 #include "source/usage/unit_state.h"
 
 struct unit_usage {
@@ -38,7 +37,6 @@ struct usage_source {
 	int inotify_fd;
 	struct watch inotify;
 	struct idmap by_watch;
-	struct networks networks;
 };
 
 static inline struct unit_usage *usage_of(const struct usage_source *usage, const struct unit *unit)

@@ -21,11 +21,17 @@ static bool is_frozen(const struct unit_state *state)
 
 /* Nothing tells when this file changes. */
 static void read_v1_freezer(const struct source_env *env, const struct unit *unit,
-			    struct unit_state *state)
+			    struct unit_state *state, const struct cgroup_stats *stats)
 {
 	char text[32];
 
-	if (cgroupfs_read(env->cgroupfs, HIERARCHY_FREEZER, unit, "freezer.state", text,
+	if (cgroup_stats_have(stats, CGROUP_FREEZER)) {
+		state->has_freezer = true;
+		state->is_frozen_v1 = stats->parts.is_frozen;
+		return;
+	}
+	if (cgroup_stats_lack(stats, CGROUP_FREEZER) ||
+	    cgroupfs_read(env->cgroupfs, HIERARCHY_FREEZER, unit, "freezer.state", text,
 			  sizeof(text)) <= 0)
 		return;
 	state->has_freezer = true;
@@ -113,6 +119,11 @@ static void record_memory_limit(const struct source_env *env, const struct unit 
 	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_IS_SHARED, limit.is_shared);
 }
 
+static uint64_t lower_limit(uint64_t a, uint64_t b)
+{
+	return a && b ? MIN(a, b) : a + b;
+}
+
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit)
 {
 	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, HIERARCHY_MEMORY, unit);
@@ -125,7 +136,22 @@ uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit
 		pod_fd = openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (pod_fd >= 0)
 		of_pod = read_memory_limit(pod_fd, on_v2);
-	return own && of_pod ? MIN(own, of_pod) : own + of_pod;
+	return lower_limit(own, of_pod);
+}
+
+uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
+				       const struct cgroup_stats *stats)
+{
+	uint64_t own = cgroup_pages_to_bytes(stats->parts.memory.limit);
+	const struct cgroup_stats *pod;
+	char path[PATH_MAX];
+
+	if (!unit->identity.qos)
+		return own;
+	pod = cgroup_snapshot_find(&env->shared->cgroups, cgroup_parent_path(path, unit->path));
+	if (!cgroup_stats_have(pod, CGROUP_MEMORY))
+		return unit_memory_limit(env, unit);
+	return lower_limit(own, cgroup_pages_to_bytes(pod->parts.memory.limit));
 }
 
 /* Returns whether there are new ones. */
@@ -160,11 +186,11 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		read_events(env, unit, state);
 	if (!is_v2(env, HIERARCHY_FREEZER) &&
 	    (hints.was_idle || state->is_frozen_v1 || !before.has_freezer))
-		read_v1_freezer(env, unit, state);
+		read_v1_freezer(env, unit, state, hints.stats);
 	if (before.has_freezer && is_frozen(&before) != is_frozen(state))
 		recorder_event(recorder, unit, is_frozen(state) ? EVENT_FROZEN : EVENT_THAWED, 1);
 	/* A unit that dies of the kill has its files for only a moment after it is empty. */
-	had_kill = (hints.node_had_kill || hints.has_changed) && read_kills(env, unit, state);
+	had_kill = (hints.may_have_kill || hints.has_changed) && read_kills(env, unit, state);
 	if (hints.lacked_memory || had_kill)
 		record_memory_limit(env, unit, had_kill);
 	if (TAKE(unit->hit_cpu_limit, false) || hints.was_throttled)

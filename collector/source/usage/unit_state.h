@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "source/source.h"
+#include "source/shared_readings.h"
 
 /* All zeros at first. */
 struct unit_state {
@@ -19,7 +19,9 @@ struct state_hints {
 	bool was_idle;	    /* it used no CPU time */
 	bool was_throttled; /* by its own limit */
 	bool lacked_memory;
-	bool node_had_kill;
+	bool may_have_kill;
+	bool is_collection;		  /* so the snapshot is current */
+	const struct cgroup_stats *stats; /* the unit's in it; may be NULL */
 };
 
 void unit_state_read(const struct source_env *env, struct unit *unit, struct unit_state *state,
@@ -27,5 +29,8 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 /* The lower of its own and its pod's; 0 if there is none. The kubelet's above those is the node's.
  */
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit);
+/* The same from the snapshot, which has the unit's memory. */
+uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
+				       const struct cgroup_stats *stats);
 /* Whether the kernel has killed any task for memory since the count in *seen, or cannot say. */
 bool node_had_oom_kill(const struct source_env *env, uint64_t *seen);

@@ -1,4 +1,4 @@
-/* The usage source: CPU time, throttling, memory, pressure and traffic, from the kernel's files. */
+/* The usage source: CPU time, throttling, memory, pressure and traffic, of each cgroup. */
 #include <stdio.h>
 #include <sys/inotify.h>
 
@@ -60,17 +60,39 @@ static void record_traffic(void *context, struct unit *unit, const struct traffi
 	recorder_usage(recorder, unit, USAGE_SENT_BYTES, (int64_t)traffic->sent_bytes);
 }
 
+static void read_units(struct usage_source *usage)
+{
+	const struct source_env *env = usage->env;
+	unsigned int still = usage_find_still_pressures(usage);
+	bool knows_node = false, node_had_kill = false;
+
+	units_for_each(unit, env->units) {
+		const struct cgroup_stats *stats =
+			cgroup_snapshot_find(&env->shared->cgroups, unit->path);
+		struct state_hints hints = { .is_collection = true,
+					     .stats = stats && stats->id == unit->id ? stats
+										     : NULL };
+
+		if (cgroup_stats_have(hints.stats, CGROUP_MEMORY)) {
+			hints.may_have_kill =
+				stats->parts.memory.oom_kills != unit->counted_oom_kills;
+		} else if (!cgroup_stats_lack(hints.stats, CGROUP_MEMORY) &&
+			   unit->kind != UNIT_OTHER && unit->kind != UNIT_AGENT) {
+			if (!TAKE(knows_node, true))
+				node_had_kill = node_had_oom_kill(env, &usage->oom_kills);
+			hints.may_have_kill = node_had_kill;
+		}
+		usage_read_unit(usage, unit, still, hints);
+	}
+}
+
 static void usage_collect(void *source)
 {
 	struct usage_source *usage = source;
-	unsigned int still = usage_find_still_pressures(usage);
-	struct state_hints hints = { .node_had_kill =
-					     node_had_oom_kill(usage->env, &usage->oom_kills) };
 	struct unit_usage *state, *above;
 
-	cgroupfs_flush_cpu_stats(usage->env->cgroupfs, usage->env->units);
-	units_for_each(unit, usage->env->units)
-		usage_read_unit(usage, unit, still, hints);
+	shared_readings_update(usage->env);
+	read_units(usage);
 	units_for_each(unit, usage->env->units)
 		if ((state = usage_of(usage, unit)) && state->has_memory &&
 		    (above = usage_of(usage, unit->parent)))
@@ -84,7 +106,7 @@ static void usage_collect(void *source)
 			recorder_usage(usage->env->recorder, unit, USAGE_MEMORY_BYTES,
 				       (int64_t)(state->memory - MIN(state->memory, nested)));
 	}
-	networks_read(&usage->networks, record_traffic, usage->env->recorder);
+	networks_for_each(&usage->env->shared->networks, record_traffic, usage->env->recorder);
 	usage->collected = true;
 	report_owed(usage);
 	report_failures(usage);
@@ -183,13 +205,15 @@ static int usage_start(const struct source_env *env, void **ret, struct error *e
 
 	if (!usage)
 		return error_no_memory(error);
-	usage->env = usage->networks.env = env;
+	usage->env = env;
+	shared_readings_join(env);
 	usage->inotify_fd = v2 ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
 	if (usage->inotify_fd >= 0 &&
 	    watch_fd(&usage->inotify, env->loop, usage->inotify_fd, on_cgroup_event, usage) < 0)
 		closep(&usage->inotify_fd);
-	component_set(env->component, COMPONENT_ACTIVE, "CPU time, throttling%s",
-		      pressure ? ", memory and pressure" : " and memory");
+	component_set(env->component, COMPONENT_ACTIVE, "CPU time, throttling%s, from %s",
+		      pressure ? ", memory and pressure" : " and memory",
+		      env->shared->cgroups.iterator ? "a BPF iterator" : "cgroup files");
 	if (!pressure)
 		component_raise(env->component, "pressure", "no_psi",
 				"needs cgroup v2 and a kernel with CONFIG_PSI, booted with psi=1");
@@ -204,7 +228,7 @@ static void usage_stop(void *source)
 	watch_done(&usage->inotify);
 	closep(&usage->inotify_fd);
 	idmap_done(&usage->by_watch);
-	networks_done(&usage->networks);
+	shared_readings_leave(usage->env);
 	free(usage);
 }
 
