@@ -33,6 +33,13 @@ static inline int64_t clock_wall_ms(void)
 	return (int64_t)(clock_read_ns(CLOCK_REALTIME) / NS_PER_MS);
 }
 
+/* Of the wall clock, and a millisecond more: a timer runs on another clock and must not be early.
+ */
+static inline uint64_t clock_until_next_second_ns(void)
+{
+	return NS_PER_SECOND + NS_PER_MS - clock_read_ns(CLOCK_REALTIME) % NS_PER_SECOND;
+}
+
 static inline struct timespec clock_timespec(uint64_t ns)
 {
 	return (struct timespec){ .tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND };

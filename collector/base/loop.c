@@ -78,6 +78,14 @@ void watch_set_timer(struct watch *watch, uint64_t delay_ns, uint64_t period_ns)
 	timerfd_settime(watch->fd, 0, &when, NULL);
 }
 
+void watch_set_every_second(struct watch *watch)
+{
+	uint64_t delay_ns = clock_until_next_second_ns();
+
+	watch_set_timer(watch, delay_ns < NS_PER_SECOND / 2 ? delay_ns + NS_PER_SECOND : delay_ns,
+			NS_PER_SECOND);
+}
+
 void watch_done(struct watch *watch)
 {
 	if (!watch->loop)

@@ -31,4 +31,9 @@ int watch_fd(struct watch *watch, struct loop *loop, int fd, void (*ready)(void 
 int watch_timer(struct watch *watch, struct loop *loop, void (*ready)(void *), void *context);
 /* Due after delay_ns and then every period_ns, unless that is 0. A delay of 0 stops the timer. */
 void watch_set_timer(struct watch *watch, uint64_t delay_ns, uint64_t period_ns);
+/*
+ * Sets it to every second, just after the wall clock's, so that one wake-up serves all such timers.
+ * The first time comes after half a second at the earliest.
+ */
+void watch_set_every_second(struct watch *watch);
 void watch_done(struct watch *watch);

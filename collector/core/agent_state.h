@@ -38,6 +38,7 @@ struct agent {
 	struct stats stats;
 
 	struct watch interval_timer, second_timer;
+	uint64_t collect_at_ns; /* for an interval of whole seconds, which has no timer; else 0 */
 	uint64_t batches, freed_units;
 	uint64_t trimmed_at_ns, trim_until_ns;
 	int snapshot_fd;

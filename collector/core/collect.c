@@ -111,7 +111,7 @@ static void trim_memory(struct agent *agent)
 {
 	uint64_t now_ns = clock_monotonic_ns();
 
-	if (agent->batches % TRIM_EVERY_BATCHES != 0 &&
+	if (agent->batches % TRIM_EVERY_BATCHES != 1 &&
 	    (now_ns > agent->trim_until_ns || now_ns - agent->trimmed_at_ns < CHURN_TRIM_EVERY_NS))
 		return;
 	agent->trimmed_at_ns = now_ns;
@@ -167,12 +167,9 @@ static void on_interval(void *context)
 		profiling_configure(&agent->profiling, agent->config);
 }
 
-/* A millisecond late, since the timer runs on another clock and must not come early. */
 static void await_second(struct agent *agent)
 {
-	watch_set_timer(&agent->second_timer,
-			NS_PER_SECOND + NS_PER_MS - clock_read_ns(CLOCK_REALTIME) % NS_PER_SECOND,
-			0);
+	watch_set_timer(&agent->second_timer, clock_until_next_second_ns(), 0);
 }
 
 /* Frames end on the wall clock's seconds, so that the history can add them up to its minutes. */
@@ -182,6 +179,11 @@ static void on_second(void *context)
 	struct reading_time time = reading_time_now();
 
 	await_second(agent);
+	if (agent->collect_at_ns && time.monotonic_ns + NS_PER_SECOND / 2 > agent->collect_at_ns) {
+		agent->collect_at_ns = time.monotonic_ns + agent->config->interval_ns;
+		on_interval(agent);
+		return;
+	}
 	if (!sinks_want_frames(&agent->sinks))
 		return;
 	if (time.monotonic_ns - agent->frames.full_reading_ns > FULL_READING_EVERY_NS) {
@@ -260,6 +262,15 @@ static unsigned int dropped_parts(const struct string_list *patterns, const stru
 	       (is_dropped(patterns, metric, "_count") ? PART_COUNT : 0);
 }
 
+/* A collection that falls on the wall clock's second ends that second's frame too. */
+static void set_interval(struct agent *agent, uint64_t interval_ns)
+{
+	bool is_whole_seconds = interval_ns % NS_PER_SECOND == 0;
+
+	agent->collect_at_ns = is_whole_seconds ? clock_monotonic_ns() + interval_ns : 0;
+	watch_set_timer(&agent->interval_timer, is_whole_seconds ? 0 : interval_ns, interval_ns);
+}
+
 void collect_configure(struct agent *agent, const struct config *old)
 {
 	const struct config *config = agent->config;
@@ -273,5 +284,5 @@ void collect_configure(struct agent *agent, const struct config *old)
 		label_limits_check(agent->component, config, agent->labels,
 				   !dropped_parts(&config->metrics.drop, &metric_container_info));
 	if (!old || old->interval_ns != config->interval_ns)
-		watch_set_timer(&agent->interval_timer, config->interval_ns, config->interval_ns);
+		set_interval(agent, config->interval_ns);
 }

@@ -70,7 +70,7 @@ int config_watch_start(struct config_watch *watch, const struct config_flags *fl
 		return 0;
 	err = watch_timer(&watch->timer, loop, poll_files, watch);
 	if (err == 0)
-		watch_set_timer(&watch->timer, POLL_NS, POLL_NS);
+		watch_set_timer(&watch->timer, clock_until_next_second_ns() % POLL_NS + 1, POLL_NS);
 	return err;
 }
 

@@ -231,7 +231,7 @@ static int start(const struct source_env *env, void **ret, struct error *error)
 		return bpf_load_failed(err, step, error);
 	}
 	cost_control_start(&driver->control, needed_cost(driver));
-	watch_set_timer(&driver->timer, NS_PER_SECOND, NS_PER_SECOND);
+	watch_set_every_second(&driver->timer);
 	*ret = TAKE_PTR(driver);
 	return 0;
 }

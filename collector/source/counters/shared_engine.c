@@ -108,7 +108,7 @@ static int attach(struct shared_engine *engine, struct error *error)
 	if (err < 0)
 		return error_set(error, err, "cannot make a timer: %s", ERRNO_TEXT(err));
 	cost_control_start(&engine->control, cost_of(engine));
-	watch_set_timer(&engine->second_timer, NS_PER_SECOND, NS_PER_SECOND);
+	watch_set_every_second(&engine->second_timer);
 	engine->distrust_until_ns = clock_monotonic_ns() + DISTRUST_NS;
 	watch_arrivals(engine, true);
 	err = moves_watch(&engine->moves, engine->bpf, engine->env->loop)
