@@ -5,10 +5,14 @@
 #include <stdio.h>
 #include <zstd.h>
 
+#include "base/clock.h"
 #include "history/codec.h"
 #include "history/segment_dir.h"
 
 #define COMPRESSION_LEVEL 4
+/* Setting up a compressor costs as much as a small frame, so it is kept for the next short one. */
+#define KEPT_COMPRESSOR_MAX (512 * 1024UL)
+#define SHORT_FRAME_NS (2 * NS_PER_SECOND)
 
 struct segment_writer {
 	sqlite3 *db;
@@ -16,6 +20,7 @@ struct segment_writer {
 	bool is_draft;		 /* all of it is one transaction */
 	struct dictionary names; /* its list has those that are not stored yet */
 	int64_t frames_stored;
+	ZSTD_CCtx *compressor; /* may be NULL */
 	/* What was prepared. */
 	struct frame_entry entry;
 	struct buf packed_names, packed_frame;
@@ -158,12 +163,8 @@ int segment_create_draft(const char *path, struct segment_writer **ret)
 	return 0;
 }
 
-DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
-
-/* A context that was kept would hold the memory for the largest message, once for each file. */
-static int compress_into(const struct buf *message, struct buf *out)
+static int compress_into(ZSTD_CCtx *compressor, const struct buf *message, struct buf *out)
 {
-	_cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *compressor = ZSTD_createCCtx();
 	size_t size = ZSTD_compressBound(message->size);
 	char *room = buf_reserve(out, size);
 
@@ -190,8 +191,9 @@ ssize_t segment_prepare(struct segment_writer *writer, const struct frame *frame
 	writer->entry = (struct frame_entry){ writer->frames_stored + 1,
 					      MIN(frame->start_ms, frame->end_ms), frame->end_ms,
 					      frame->duration_ns };
+	writer->compressor = writer->compressor ?: ZSTD_createCCtx();
 	frame_pack(frame, &writer->names, false, &message);
-	err = compress_into(&message, &writer->packed_frame);
+	err = compress_into(writer->compressor, &message, &writer->packed_frame);
 	if (err == 0 && writer->names.list.count > 0) {
 		_cleanup_free_ Stored__Names *names = dictionary_pack(&writer->names);
 
@@ -199,8 +201,11 @@ ssize_t segment_prepare(struct segment_writer *writer, const struct frame *frame
 			return -ENOMEM;
 		buf_clear(&message);
 		message_pack(&names->base, &message);
-		err = compress_into(&message, &writer->packed_names);
+		err = compress_into(writer->compressor, &message, &writer->packed_names);
 	}
+	if (frame->duration_ns > SHORT_FRAME_NS ||
+	    ZSTD_sizeof_CCtx(writer->compressor) > KEPT_COMPRESSOR_MAX)
+		ZSTD_freeCCtx(TAKE_PTR(writer->compressor));
 	return err < 0 ? err : (ssize_t)(writer->packed_frame.size + writer->packed_names.size);
 }
 
@@ -284,6 +289,7 @@ void segment_writer_free(struct segment_writer *writer)
 	if (writer->db && !writer->is_draft)
 		empty_log(writer->db);
 	sqlite3_close(writer->db);
+	ZSTD_freeCCtx(writer->compressor);
 	dictionary_done(&writer->names);
 	buf_done(&writer->packed_names);
 	buf_done(&writer->packed_frame);

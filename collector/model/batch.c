@@ -4,6 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
+
+struct held_labels {
+	struct held_labels *next;
+	size_t count;
+	struct labels *items[126];
+};
+
 struct batch *batch_new(struct pool *pool, int64_t time_ms, uint64_t monotonic_ns)
 {
 	struct arena arena = { .pool = pool };
@@ -35,23 +43,43 @@ static const struct histogram_names *name_histogram(struct arena *arena,
 	return names;
 }
 
+/* Most samples have labels that others had, and each reference costs two atomic operations. */
+static bool hold_labels(struct batch *batch, struct labels *labels)
+{
+	const struct labels **recent =
+		&batch->recent[hash_u64(0, (uintptr_t)labels) % BATCH_RECENT_LABELS];
+	struct held_labels *held = batch->held;
+
+	if (!labels || *recent == labels)
+		return true;
+	if (!held || held->count == ARRAY_SIZE(held->items)) {
+		held = arena_alloc_raw(&batch->arena, sizeof(*held));
+		if (!held)
+			return false;
+		held->next = TAKE(batch->held, held);
+		held->count = 0;
+	}
+	*recent = held->items[held->count++] = labels_ref(labels);
+	return true;
+}
+
 int batch_add(struct batch *batch, const struct sample *sample)
 {
 	struct batch_family *family = &batch->families[metric_index(sample->metric)];
 	size_t buckets_size =
 		sample->buckets ? (sample->metric->bound_count + 1) * sizeof(uint64_t) : 0;
-	struct sample *copy = arena_alloc(&batch->arena, sizeof(*copy) + buckets_size);
+	struct sample *copy = arena_alloc_raw(&batch->arena, sizeof(*copy) + buckets_size);
 
 	if (!copy || (sample->metric->type == METRIC_HISTOGRAM && !family->names &&
 		      !(family->names = name_histogram(&batch->arena, sample->metric))))
+		return -ENOMEM;
+	if (!hold_labels(batch, sample->unit_labels) || !hold_labels(batch, sample->own_labels) ||
+	    !hold_labels(batch, sample->path_labels))
 		return -ENOMEM;
 	*copy = *sample;
 	copy->next = copy->next_of_metric = NULL;
 	if (sample->buckets)
 		copy->buckets = memcpy(copy + 1, sample->buckets, buckets_size);
-	labels_ref(copy->unit_labels);
-	labels_ref(copy->own_labels);
-	labels_ref(copy->path_labels);
 
 	*(batch->last ? &batch->last->next : &batch->first) = copy;
 	*(family->last ? &family->last->next_of_metric : &family->first) = copy;
@@ -72,11 +100,9 @@ void batch_unref(struct batch *batch)
 {
 	if (!batch || atomic_fetch_sub_explicit(&batch->references, 1, memory_order_acq_rel) != 1)
 		return;
-	batch_for_each(sample, batch) {
-		labels_unref(sample->unit_labels);
-		labels_unref(sample->own_labels);
-		labels_unref(sample->path_labels);
-	}
+	for (const struct held_labels *held = batch->held; held; held = held->next)
+		for (size_t i = 0; i < held->count; i++)
+			labels_unref(held->items[i]);
 	arena_done(&batch->arena);
 }
 

@@ -49,6 +49,8 @@ struct batch_family {
 	unsigned int dropped_parts; /* enum metric_part: what the user does not want exported */
 };
 
+#define BATCH_RECENT_LABELS 256
+
 struct batch {
 	atomic_uint references;
 	int64_t time_ms; /* wall clock */
@@ -57,11 +59,13 @@ struct batch {
 	bool has_new_samples;
 	struct sample *first, *last;
 	struct arena arena;
-	struct batch_family families[]; /* by metric_index() */
+	struct held_labels *held;			  /* on which it has a reference */
+	const struct labels *recent[BATCH_RECENT_LABELS]; /* some of those, by their address */
+	struct batch_family families[];			  /* by metric_index() */
 };
 
 struct batch *batch_new(struct pool *pool, int64_t time_ms, uint64_t monotonic_ns);
-/* Appends a copy of the sample and its buckets, and takes references on its labels. */
+/* Appends a copy of the sample and its buckets, and keeps its labels alive. */
 int batch_add(struct batch *batch, const struct sample *sample);
 struct batch *batch_ref(struct batch *batch);
 void batch_unref(struct batch *batch);

@@ -42,12 +42,14 @@ struct frame *frame_new_like(const struct frame *model)
 	struct frame *frame = frame_new();
 
 	if (frame)
-		frame->failed = !array_reserve(&frame->units, model->units.count) ||
-				!array_reserve(&frame->waits,
-					       model->waits.count + model->waits.count / 8) ||
-				idmap_reserve(&frame->unit_index, model->units.count) < 0 ||
-				idmap_reserve(&frame->row_index,
-					      model->waits.count + model->sites.count) < 0;
+		frame->failed =
+			!array_reserve(&frame->units, model->units.count) ||
+			!array_reserve(&frame->waits,
+				       model->waits.count + model->waits.count / 8) ||
+			!array_reserve(&frame->counts, model->counts.count) ||
+			idmap_reserve(&frame->unit_index, model->units.count) < 0 ||
+			idmap_reserve(&frame->row_index, model->waits.count + model->sites.count +
+								 model->counts.count) < 0;
 	return frame;
 }
 
@@ -443,7 +445,7 @@ void frame_accumulate(struct frame **sum, struct frame *frame)
 		return;
 	}
 	if ((*sum)->references > 1) {
-		copy = frame_new();
+		copy = frame_new_like(frame);
 		if (!copy)
 			return;
 		frame_add(copy, *sum);
