@@ -120,7 +120,8 @@ static void close_request(struct writer *writer)
 		output->emit(&request, output->context);
 	else
 		encoder->lost += request.samples;
-	forget_labels(writer);
+	for (size_t i = 0; i < KNOWN_LABELS; i++)
+		writer->known[i].end = 0;
 	writer->last.size = 0;
 }
 
@@ -156,7 +157,8 @@ static void add_point(const struct point *point, void *context)
 	snappy_writer_repeat(block, last->bytes, TIMESTAMP_OFFSET, &last->value_end);
 	snappy_writer_repeat(block, last->bytes + TIMESTAMP_OFFSET, last->size - TIMESTAMP_OFFSET,
 			     &last->timestamp_end);
-	if (++encoder->samples >= REQUEST_SAMPLES_FULL || block->position >= REQUEST_BYTES_FULL)
+	if (++encoder->samples >= REMOTE_WRITE_SAMPLES_FULL ||
+	    block->position >= REMOTE_WRITE_BYTES_FULL)
 		close_request(writer);
 }
 

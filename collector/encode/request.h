@@ -14,6 +14,9 @@
 /* A request is closed once it has this many samples, or this many bytes before compression. */
 #define REQUEST_SAMPLES_FULL 2000
 #define REQUEST_BYTES_FULL (1024 * 1024UL)
+/* Sending a request costs more than encoding it in Remote-Write, so most nodes should need one. */
+#define REMOTE_WRITE_SAMPLES_FULL 5000
+#define REMOTE_WRITE_BYTES_FULL (2 * REQUEST_BYTES_FULL)
 
 /* These numbers are stored in the spool: never change or reuse one. */
 enum request_encoding {

@@ -77,7 +77,9 @@ static void keep(const struct request *request, void *context)
 {
 	struct scene *scene = context;
 
-	assert_in_range(request->samples, 1, REQUEST_SAMPLES_FULL);
+	assert_in_range(request->samples, 1,
+			request->encoding == ENCODING_REMOTE_WRITE ? REMOTE_WRITE_SAMPLES_FULL
+								   : REQUEST_SAMPLES_FULL);
 	assert_int_equal(body_expand(request, &scene->plain[scene->requests++]), 0);
 	scene->samples += request->samples;
 }
@@ -126,7 +128,7 @@ static void test_a_huge_unit_fills_several_requests(void **state)
 		add(scene, (struct sample){ &counter });
 	for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
 		encode(scene, encodings[i], keep);
-		assert_int_equal(scene->requests, 5);
+		assert_int_equal(scene->requests, encodings[i] == ENCODING_REMOTE_WRITE ? 2 : 5);
 		assert_int_equal(scene->samples, 9000);
 	}
 }

@@ -1,7 +1,7 @@
 /*
  * Sends a spool's records, oldest first and one request at a time. For the destination's thread.
  *
- * A request has about 2,000 samples and at most one of each series, so sending it twice is
+ * A request has a few thousand samples and at most one of each series, so sending it twice is
  * harmless. The zeros that begin series travel in requests of their own, because Prometheus rolls
  * back a whole request for one sample that it refuses. A request that is too large is split in
  * halves down to 512 bytes, and the limit is remembered for ten minutes.
