@@ -4,13 +4,13 @@
  * root, a pod's, and its sandbox's. So each cgroup gets an entry here, with a stand-in for a unit.
  */
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/diagnose.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "source/cadvisor/labels.h"
+#include "source/cadvisor/pods.h"
 #include "source/cadvisor/series.h"
 
 /*
@@ -35,16 +35,10 @@ struct entry {
 	char path[];
 };
 
-/* A pod, for one round. */
-struct pod_units {
-	const struct unit *oldest, *named;
-	struct entry *network_owner;
-};
-
 struct cadvisor {
 	const struct source_env *env;
 	struct idmap entries; /* by a hash of the path */
-	struct idmap pods;    /* by a hash of the UID */
+	struct pods pods;
 	struct unit machine;
 	struct machine_ids ids;
 	struct worker *node_worker, *layer_worker;
@@ -187,40 +181,6 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 	entry->oom_kills = MAX(entry->oom_kills, entry->unseen_oom_kills + unit->traced_oom_kills);
 }
 
-static bool is_reported(const struct unit *unit)
-{
-	return unit->tagged && !unit->folded;
-}
-
-static struct pod_units *find_pod(const struct cadvisor *cadvisor, const struct unit *unit)
-{
-	const char *uid = unit->identity.pod_uid;
-
-	return uid ? idmap_get(&cadvisor->pods, hash_text(hash_seed(), uid)) : NULL;
-}
-
-static void note_pod(struct cadvisor *cadvisor, const struct unit *unit)
-{
-	uint64_t key = hash_text(hash_seed(), unit->identity.pod_uid);
-	struct pod_units *pod = idmap_ensure(&cadvisor->pods, key, sizeof(*pod));
-
-	if (!pod)
-		return;
-	if (!unit->ended && (!pod->oldest || unit->id < pod->oldest->id))
-		pod->oldest = unit;
-	if (is_reported(unit) && unit->identity.pod)
-		pod->named = unit;
-}
-
-/* Nothing names a sandbox. It is made before its pod's containers, and outlives them. */
-static bool is_sandbox(const struct cadvisor *cadvisor, const struct unit *unit)
-{
-	const struct pod_units *pod = find_pod(cadvisor, unit);
-
-	return pod && pod->oldest == unit && !unit->identity.container &&
-	       (pod->named != unit || unit->identity.is_sandbox);
-}
-
 /* Between two runs of its only container, a pod keeps the names that it had. */
 static struct entry *export_part_of_pod(struct cadvisor *cadvisor, const struct pod_units *pod,
 					const char *path, const char *sandbox_id)
@@ -245,25 +205,20 @@ static void export_pod(struct cadvisor *cadvisor, struct pod_units *pod)
 	const struct unit *oldest = pod->oldest;
 	char path[PATH_MAX];
 
-	if (!oldest)
-		return;
-	snprintf(path, sizeof(path), "%.*s", (int)(strrchr(oldest->path, '/') - oldest->path),
-		 oldest->path);
-	/* Only a path that names its pod gives a QoS class. */
-	if (oldest->identity.qos && path[0])
+	if (pod_cgroup_path(pod, path))
 		pod->network_owner = export_part_of_pod(cadvisor, pod, path, NULL);
-	if (is_sandbox(cadvisor, oldest))
+	if (oldest && pods_is_sandbox(&cadvisor->pods, oldest))
 		pod->network_owner = export_part_of_pod(cadvisor, pod, oldest->path,
 							oldest->identity.container_id);
 }
 
 static bool is_wanted(const struct cadvisor *cadvisor, const struct unit *unit)
 {
-	if (!is_reported(unit) || unit->kind == UNIT_OTHER || unit->kind == UNIT_AGENT)
+	if (!unit_is_reported(unit) || unit->kind == UNIT_OTHER || unit->kind == UNIT_AGENT)
 		return false;
 	if (unit->kind != UNIT_CONTAINER)
 		return !cadvisor->env->config->cadvisor.containers_only;
-	return !is_sandbox(cadvisor, unit);
+	return !pods_is_sandbox(&cadvisor->pods, unit);
 }
 
 /* Of two units with one path the older comes first, and is done with when the newer is there. */
@@ -321,7 +276,7 @@ static void export_machine(struct cadvisor *cadvisor)
 static void export_traffic(void *context, struct unit *unit, const struct traffic *traffic)
 {
 	struct cadvisor *cadvisor = context;
-	const struct pod_units *pod = find_pod(cadvisor, unit);
+	const struct pod_units *pod = pods_find(&cadvisor->pods, unit);
 	struct entry *entry = pod ? pod->network_owner : NULL;
 
 	if (!entry)
@@ -354,12 +309,6 @@ static bool linger_or_drop(void *value, void *context)
 	if (oom_kills > 0 && groups_of(cadvisor) & CADVISOR_OOM_EVENT)
 		series_set_oom_kills(cadvisor->env, &entry->series, oom_kills);
 	return false;
-}
-
-static bool drop_pod(void *pod, _unused_ void *context)
-{
-	free(pod);
-	return true;
 }
 
 static void report_problems(struct cadvisor *cadvisor)
@@ -403,19 +352,16 @@ static void cadvisor_export(void *source)
 	cadvisor->round++;
 	cadvisor->now_ms = clock_wall_ms();
 	cadvisor->lingering = 0;
-	units_for_each(unit, cadvisor->env->units)
-		if (unit->identity.pod_uid && unit->kind == UNIT_CONTAINER)
-			note_pod(cadvisor, unit);
+	pods_group(&cadvisor->pods, cadvisor->env->units);
 	export_machine(cadvisor);
 	export_root(cadvisor);
-	idmap_for_each(pod, &cadvisor->pods)
+	idmap_for_each(pod, &cadvisor->pods.by_uid)
 		export_pod(cadvisor, pod);
 	units_for_each(unit, cadvisor->env->units)
 		if (is_wanted(cadvisor, unit))
 			export_unit(cadvisor, unit);
 	networks_for_each(&cadvisor->env->shared->networks, export_traffic, cadvisor);
 	idmap_prune(&cadvisor->entries, linger_or_drop, cadvisor);
-	idmap_prune(&cadvisor->pods, drop_pod, NULL);
 	report_problems(cadvisor);
 }
 
@@ -458,7 +404,7 @@ static void cadvisor_stop(void *source)
 
 	idmap_prune(&cadvisor->entries, drop_entry, cadvisor);
 	idmap_done(&cadvisor->entries);
-	idmap_done(&cadvisor->pods);
+	pods_done(&cadvisor->pods);
 	series_store_release(cadvisor->env->store, &cadvisor->machine);
 	shared_readings_leave(cadvisor->env);
 	worker_free(cadvisor->node_worker);
