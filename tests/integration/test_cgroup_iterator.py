@@ -1,5 +1,7 @@
 """The BPF iterator against the cgroup files: two agents watch the same cgroups, one without BPF."""
 
+import contextlib
+import ctypes
 import errno
 import os
 import re
@@ -18,6 +20,7 @@ MIB = 1 << 20
 # A guest has not enabled the io controller.
 ALL = ["cpu", "memory", "pids", *([] if IN_GUEST else ["io"])]
 USAGE = ("cgmeter_cpu_", "cgmeter_memory_bytes", "cgmeter_pressure_", "container_")
+PTRACE_ATTACH, PTRACE_DETACH, WAIT_FOR_THREADS = 16, 17, 0x40000000
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 pytestmark = pytest.mark.skipif(LAYOUT == "v1" or KERNEL < (6, 1), reason="needs the iterator")
@@ -118,6 +121,8 @@ def test_both_readers_agree_on_workloads(cgroups, start):
             for unit in (killed, threaded, bare)] == [0, 1, 2]
 
 
+# Another test's crowd of cgroups would make the agent read files.
+@pytest.mark.alone
 def test_what_changes_in_a_sleeping_cgroup_shows_at_once(cgroups, start):
     unit = cgroups.container(ALL)
     hold_memory(unit, 4)
@@ -131,6 +136,7 @@ def test_what_changes_in_a_sleeping_cgroup_shows_at_once(cgroups, start):
     assert metrics.value("container_spec_memory_limit_bytes", id=unit.path) == 80 * MIB
 
 
+@pytest.mark.alone
 @pytest.mark.host_only
 def test_page_cache_that_another_cgroup_uses_or_drops_is_not_stale(cgroups, start):
     """A second read makes the pages active, which changes neither the owner's time nor its size."""
@@ -150,6 +156,25 @@ def test_page_cache_that_another_cgroup_uses_or_drops_is_not_stale(cgroups, star
     assert agent.fresh().value("container_memory_cache", id=unit.path) < 2 * MIB
 
 
+@pytest.mark.skipif("freezer" not in V1, reason="needs the v1 freezer")
+def test_a_unit_that_the_v1_freezer_stops_is_frozen(cgroups, start):
+    unit = cgroups.container(["freezer"])
+    hold_memory(unit, 1)
+    agent, state = start("a BPF iterator"), Path(unit.file("freezer", "freezer.state"))
+
+    def is_frozen():
+        return "frozen" in agent.ask("why", unit.path, "--duration", "1ms").stdout
+
+    assert not is_frozen()
+    try:
+        state.write_text("FROZEN")
+        assert is_frozen()
+    finally:
+        state.write_text("THAWED")
+    agent.fresh()
+    assert not is_frozen()
+
+
 def test_a_stall_that_lasts_is_counted_while_it_does(cgroups, start):
     unit = cgroups.container(ALL)
     agent = start("a BPF iterator")
@@ -165,6 +190,7 @@ def test_a_stall_that_lasts_is_counted_while_it_does(cgroups, start):
     assert stalled() > before + 0.2
 
 
+@pytest.mark.alone
 def test_more_cgroups_than_one_run_holds_take_no_reads_of_their_own(cgroups, start):
     units = [cgroups.make(f"runc-{'x' * 200}{number}.scope", ["memory"]) for number in range(150)]
     for unit in units[::37]:
@@ -175,13 +201,47 @@ def test_more_cgroups_than_one_run_holds_take_no_reads_of_their_own(cgroups, sta
     assert reads_per_collection(agent) < len(units)
 
 
+@pytest.mark.alone
 @pytest.mark.host_only
 def test_a_tenants_crowd_of_cgroups_is_not_walked(cgroups, start):
-    unit = cgroups.container(["memory"])
+    units = [cgroups.container(["memory"]) for _ in range(20)]
     agent = start("a BPF iterator")
+    before = reads_per_collection(agent)
     for number in range(700):
-        os.mkdir(f"{unit.dir}/{number}")
-    hold_memory(unit, 8)
+        os.mkdir(f"{units[0].dir}/{number}")
+    hold_memory(units[0], 8)
 
-    assert_agreement(agent, start, cgroups)
-    assert agent.metrics().value("container_memory_rss", id=unit.path) >= 7 * MIB
+    assert agent.fresh().value("container_memory_rss", id=units[0].path) >= 7 * MIB
+    assert reads_per_collection(agent) > before + len(units)
+
+
+@contextlib.contextmanager
+def thread_stopped(agent, name):
+    [thread] = [int(path.parent.name) for path in Path(f"/proc/{agent.process.pid}").glob(
+        "task/*/comm") if path.read_text() == f"{name}\n"]
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(PTRACE_ATTACH, thread, None, None) == 0
+    os.waitpid(thread, WAIT_FOR_THREADS)
+    try:
+        yield
+    finally:
+        ptrace(PTRACE_DETACH, thread, None, None)
+
+
+@pytest.mark.host_only
+def test_a_walk_that_hangs_loses_nothing_and_counts_nothing_twice(cgroups, start):
+    unit = cgroups.container(ALL)
+    hold_memory(unit, 2)
+    agent = start("a BPF iterator")
+
+    def work_is_counted():
+        unit.run(workload("burn"), "-c", 0.1)
+        used = int(Path(unit.dir, "cpu.stat").read_text().split()[1]) / 1e6
+        metrics = agent.fresh()
+        return all(metrics.value(name, id=unit.path) == pytest.approx(used, abs=1e-4) for name in (
+            "cgmeter_cpu_seconds_total", "container_cpu_usage_seconds_total"))
+
+    assert work_is_counted()
+    with thread_stopped(agent, "cgmeter-cgroups"):
+        assert work_is_counted()
+    assert work_is_counted()

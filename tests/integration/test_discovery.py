@@ -185,8 +185,9 @@ def test_cgroups_that_cannot_be_read_are_a_problem_and_not_gone(cgroups, start_a
     known, hidden = cgroups.named("known"), cgroups.make("closed/runc-hidden.scope")
     closed = os.path.dirname(hidden.dir)
     os.chmod(closed, 0)
+    # The BPF iterator would read them all the same.
     agent = start_agent(USAGE_ONLY, wrapper=[
-        "setpriv", "--bounding-set=-dac_override,-dac_read_search"])
+        "setpriv", "--bounding-set=-dac_override,-dac_read_search,-bpf,-sys_admin"])
     assert agent.metrics().select(PROBLEM, source="discovery", reason="cgroup_unreadable")
     assert f"cannot read {closed}, so the containers in it may be missing: Permission" in agent.log
     assert "cannot read some cgroups" in agent.ask("why", "hidden").stderr

@@ -18,7 +18,8 @@ def _find_mounts():
             if kind == "cgroup2":
                 v2 = v2 or path
             elif kind == "cgroup":
-                for controller in {"blkio", "cpu", "cpuacct", "memory", "perf_event", "pids"}:
+                for controller in {"blkio", "cpu", "cpuacct", "freezer", "memory", "perf_event",
+                                   "pids"}:
                     if controller in options.split(","):
                         v1.setdefault("io" if controller == "blkio" else controller, path)
     return v2, v1
