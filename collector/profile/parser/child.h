@@ -59,6 +59,8 @@ int object_load(struct object *object, int fd, const struct parser_request *requ
 		struct parser_reply *reply);
 int object_add_debug(struct object *object, int fd, const struct parser_request *request);
 void object_describe(struct object *object, uint64_t offset, struct parser_reply *reply);
+/* Takes the files' pages out of our resident memory. They stay in the page cache. */
+void object_release_pages(const struct object *object);
 void object_done(struct object *object);
 
 /* symtab.c */

@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/hash.h"
@@ -84,6 +85,23 @@ static int image_open(struct image *image, int fd, const struct parser_request *
 	return 0;
 }
 
+/* Most of what was read is never needed again, and a touch may have mapped 2 MiB. */
+static void image_release_pages(const struct image *image)
+{
+	size_t size;
+	char *contents = image->elf ? elf_rawfile(image->elf, &size) : NULL;
+
+	/* Had mmap() failed, this would be a copy. */
+	if (contents && (uintptr_t)contents % getpagesize() == 0)
+		madvise(contents, size, MADV_DONTNEED);
+}
+
+void object_release_pages(const struct object *object)
+{
+	image_release_pages(&object->main);
+	image_release_pages(&object->debug);
+}
+
 static void image_done(struct image *image)
 {
 	if (!image->elf)
@@ -100,7 +118,7 @@ static uint64_t digest_range(uint64_t digest, int fd, uint64_t offset, uint64_t 
 	static uint64_t words[8192];
 
 	digest = hash_u64(digest, size);
-	while (size > 0) {
+	for (size = MIN(size, DIGESTED_MAX); size > 0;) {
 		ssize_t count = pread(fd, words, MIN(size, sizeof(words)), (off_t)offset);
 
 		if (count <= 0)
@@ -137,19 +155,23 @@ static uint64_t digest_of(const struct image *image, uint64_t digest)
 					text_after(section.name, ".eh_frame") ||
 					text_after(section.name, ".gnu_debug")))
 			digest = digest_range(digest, image->fd, section.header.sh_offset,
-					      MIN(section.header.sh_size, DIGESTED_MAX));
+					      section.header.sh_size);
 	}
 	return digest;
 }
 
-static uint64_t digest_of_go(const struct go_module *module, uint64_t digest)
+/*
+ * Go's tables are too large to digest, so such a program is shared only among those who run the very
+ * same file, as the containers of one image do. No tenant can set a file's time of change.
+ */
+static uint64_t digest_of_inode(int fd, uint64_t digest)
 {
-	digest = hash_u64(hash_u64(digest, module->text), module->function_count);
-	digest = hash_u64(hash_u64(digest, module->instruction_size), module->is_before_1_20);
-	for (enum go_part part = 0; part < GO_PARTS; part++)
-		digest = digest_range(digest, module->fd, module->parts[part].offset,
-				      module->parts[part].size);
-	return digest;
+	struct stat status = {};
+
+	fstat(fd, &status);
+	/* An overlay puts the number of the layer into the high bits. */
+	digest = hash_u64(hash_u64(digest, (uint32_t)status.st_ino), status.st_size);
+	return hash_u64(hash_u64(digest, status.st_ctim.tv_sec), status.st_ctim.tv_nsec);
 }
 
 static const char *build_id_of(Elf *elf, char out[2 * BUILD_ID_MAX + 1])
@@ -173,9 +195,10 @@ int object_load(struct object *object, int fd, const struct parser_request *requ
 	if (err < 0)
 		return err;
 	reply->has_dwarf = has_dwarf_within(object->main.elf, UINT64_MAX);
-	reply->digest = digest_of(&object->main, request->seed);
 	if (may_be_go(object->main.elf) && go_module_find(object->main.elf, fd, &object->go))
-		reply->digest = digest_of_go(&object->go, reply->digest);
+		reply->digest = digest_of_inode(fd, request->seed);
+	else
+		reply->digest = digest_of(&object->main, request->seed);
 	object->unpacked_size_max = request->unpacked_size_max;
 	reply_add_text(reply, build_id_of(object->main.elf, build_id));
 	reply_add_text(reply, dwelf_elf_gnu_debuglink(object->main.elf, &checksum));
@@ -208,18 +231,11 @@ int object_add_debug(struct object *object, int fd, const struct parser_request 
 
 static void index_image(struct image *image)
 {
-	size_t size;
-	char *contents;
-
 	if (image->has_dwarf)
 		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
 	if (image->dwarf)
 		inlines_index(image);
-	/* Most of what was just read is never needed again. Had mmap() failed, this would be a
-	 * copy. */
-	contents = image->elf ? elf_rawfile(image->elf, &size) : NULL;
-	if (contents && (uintptr_t)contents % getpagesize() == 0)
-		madvise(contents, size, MADV_DONTNEED);
+	image_release_pages(image);
 }
 
 static bool address_of(Elf *elf, uint64_t offset, uint64_t *ret)

@@ -95,6 +95,15 @@ static int answer(struct idmap *all, const struct parser_request *request, int f
 	return 0;
 }
 
+/* Only the file that was asked about last stays resident, however many there are. */
+static void switch_to(const struct idmap *all, uint64_t handle, uint64_t *current)
+{
+	const struct loaded *last = idmap_get(all, *current);
+
+	if (TAKE(*current, handle) != handle && last && !last->is_jit)
+		object_release_pages(&last->object);
+}
+
 static bool receive(struct parser_request *request, int *ret_fd)
 {
 	union {
@@ -119,7 +128,7 @@ void parser_serve(const char *memory_max)
 	static struct parser_reply reply;
 	struct parser_request request;
 	struct idmap all = {};
-	uint64_t size;
+	uint64_t size, current = 0;
 	int fd;
 
 	prctl(PR_SET_NAME, "cgmeter-parser");
@@ -132,6 +141,7 @@ void parser_serve(const char *memory_max)
 		setitimer(ITIMER_PROF, &(struct itimerval){ .it_value = { REQUEST_CPU_SECONDS } },
 			  NULL);
 		memset(&reply, 0, PARSER_REPLY_HEAD);
+		switch_to(&all, request.handle, &current);
 		reply.err = answer(&all, &request, fd, &reply);
 		if (write(PARSER_SOCKET, &reply, PARSER_REPLY_HEAD + reply.text_size) < 0)
 			break;
