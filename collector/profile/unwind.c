@@ -167,6 +167,10 @@ bool unwinder_step(struct unwinder *unwinder, const struct unwind_rules *rules)
 		unwinder->is_cut = true;
 	else if (!unwinder->follows_chain && step_by_rules(unwinder, rules))
 		return true;
+	/* A leaf without rules may have been called from another stack, as Go calls the vDSO. */
+	if (rules == &frame_record && unwinder->is_exact &&
+	    unwinder->chain_end - unwinder->chain > 1)
+		unwinder->is_cut = true;
 	if (unwinder->follows_chain || (unwinder->is_cut && join_chain(unwinder)))
 		return step_by_chain(unwinder, rules);
 	return false;

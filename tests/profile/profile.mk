@@ -14,5 +14,5 @@ test-profile: ## read profiles with Google's pprof, compare them with perf's, cl
 	PYTHONPATH=tests/integration CGMETER=$(O)/cgmeter PROFILE_DIR=$(abspath $(O))/profile \
 		$(PYTEST) $(PROFILE_TESTS) $(if $(K),-k '$(K)')
 
-test-symbols: ## name every kind of Go build, the kubelet, each Python, the JVM and Node
+test-symbols: arm64 ## name every kind of Go build, the kubelet, each Python, the JVM and Node
 	$(MAKE) test-profile PROFILE_TESTS='tests/profile --ignore tests/profile/test_readers.py'

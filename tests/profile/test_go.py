@@ -1,5 +1,6 @@
 """Stripped Go programs are named from their own tables. Go itself says what is right."""
 
+import json
 import re
 import shutil
 import struct
@@ -129,6 +130,27 @@ def test_programs_that_differ_only_in_their_tables_keep_their_own_names(cgroups,
         cgroups.named("original").run(program, "inlined", MILLISECONDS)
     assert made.stacks("twin").share("main.twin") > 0.7
     assert made.stacks("original").share("main.spin") > 0.7
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("compiler", ["debian", "newest"])
+def test_arm64(tmp_path, compiler):
+    go(compiler, "build", "-ldflags=-s -w", "-o", tmp_path / "app", PROGRAMS / "stacks.go",
+       architecture="arm64")
+    script = """: >log; ./cgmeter profile --duration 10m --frequency 499 --output cpu.folded 2>log &
+        until grep -q sampling log; do kill -0 $! || exit; sleep 0.1; done
+        for mode in inlined deep clock; do cp app $mode; ./$mode $mode 500; done
+        kill $!; wait $!; cat cpu.folded"""
+    lines = output_of(REPO / "tests/vm/arm64.sh", "--file", REPO / "build/arm64/cgmeter", "--file",
+                      tmp_path / "app", "--", script).splitlines()
+    stacks = Stacks({stack: int(n) for stack, n in (line.rsplit(" ", 1) for line in lines[3:])})
+    cases = list(zip(("inlined", "deep", "clock"), lines,
+                     ("main.spin", "main.spin", "__kernel_clock_gettime")))
+    # Debian's Go leaves stale frame pointers on arm64, so only the copy of the stack is of use.
+    for mode, line, leaf in cases[:1] if compiler == "debian" else cases:
+        callers = ";".join(name for name, _, _ in reversed(json.loads(line)))
+        whole, sampled = stacks.having(f"{mode};{callers}", leaf), stacks.having(mode, leaf)
+        assert whole >= 0.9 * sampled > 0, stacks
 
 
 def addr2line(compiler, program, offsets):

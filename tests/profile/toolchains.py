@@ -25,13 +25,13 @@ def conda(package):
     return Path(output_of(REPO / "tests/profile/fetch.sh", package).strip())
 
 
-def go(compiler, *arguments, cgo=False, **options):
+def go(compiler, *arguments, cgo=False, architecture="", **options):
     """compiler is "debian" or "newest"."""
     program = "/usr/bin/go" if compiler == "debian" else conda(NEWEST_GO) / "go/bin/go"
     cache = Path(os.environ.get("PROFILE_DIR", REPO / "build/profile")) / "cache"
     environment = {"PATH": os.environ["PATH"], "GOCACHE": str(cache), "GO111MODULE": "off",
                    "GOPATH": "/usr/share/gocode", "GOTOOLCHAIN": "local", "CC": "gcc",
-                   "CGO_ENABLED": str(int(cgo))}
+                   "CGO_ENABLED": str(int(cgo)), "GOARCH": architecture}
     return output_of(program, *arguments, env=environment, **options)
 
 

@@ -161,8 +161,8 @@ static uint64_t digest_of(const struct image *image, uint64_t digest)
 }
 
 /*
- * Go's tables are too large to digest, so such a program is shared only among those who run the very
- * same file, as the containers of one image do. No tenant can set a file's time of change.
+ * Go's tables are too large to digest, so such a program is shared only among those who run the
+ * very same file, as the containers of one image do. No tenant can set a file's time of change.
  */
 static uint64_t digest_of_inode(int fd, uint64_t digest)
 {
