@@ -5,7 +5,7 @@ $(O)/tests/bench/ordered_queue: $(O)/obj/tests/bench/ordered_queue.o $(O)/libcgm
 	$(CC) $(ALL_LDFLAGS) -o $@ $^
 
 bench-profile: ## measure the ordering queue, and what continuous profiling costs; ARGS=SECONDS
-	deploy/install-packages.sh deploy/packages.txt tests/packages.txt
+	$(MAKE) test-packages
 	$(submake) all workloads $(O)/tests/bench/ordered_queue
 	$(O)/tests/bench/ordered_queue
 	PYTHONPATH=tests/integration CGMETER=$(O)/cgmeter /usr/bin/python3 -B tests/bench/profile_cost.py $(ARGS)

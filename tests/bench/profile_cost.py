@@ -2,17 +2,22 @@
 
 import os
 import re
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from harness import REPO, server_program
 from harness.agent import Agent
 from harness.cgroups import CgroupTree
-from harness.profiles import Recording, build_leaves, children_of
+from harness.profiles import Recording, build_leaves, children_of, pprof_texts, pushed_series
 from harness.receiver import Receiver
 
 FREQUENCY = 19
+GO_CONTAINERS = 10
+GO_SIZE = 100 * 1000 * 1000
 SAMPLES = "cgmeter_agent_profile_samples_total"
 
 
@@ -30,7 +35,8 @@ def resident_mib(pid):
     return (int(found[1]) / 1024 if found else 0) + sum(map(resident_mib, children_of(pid)))
 
 
-def measure_agent(home, seconds):
+def measure_agent(title, home, seconds):
+    home.mkdir()
     with Receiver() as receiver:
         agent = Agent(home, {"interval": "10s", "usage": False, "counters": False, "locks": False,
                              "sched": False, "profile": {"enabled": True, "frequency": FREQUENCY},
@@ -42,11 +48,33 @@ def measure_agent(home, seconds):
                 time.sleep(0.5)
             spent, elapsed = cpu_seconds(pid), time.monotonic() - started
             samples = agent.metrics().value(SAMPLES)
+            lost = agent.metrics().total("cgmeter_agent_lost_total", source="profile")
         finally:
             agent.stop()
-    print(f"agent and parser, start included: {spent:.2f} s of CPU in {elapsed:.0f} s, "
-          f"{100 * spent / elapsed / os.cpu_count():.2f}% of {os.cpu_count()} CPUs; "
-          f"{peak:.1f} MiB resident at most; {samples:.0f} samples")
+        texts = {text for request in receiver.accepted() for _, raw in pushed_series(request.body)
+                 for text in pprof_texts(raw)}
+    print(f"{title}: agent and parser, start included: {spent:.2f} s of CPU in {elapsed:.0f} s, "
+          f"{100 * spent / elapsed:.2f}% of one CPU; {peak:.1f} MiB resident at most; "
+          f"{samples:.0f} samples on {os.cpu_count()} CPUs, {len(texts)} names, "
+          f"{lost:.0f} losses", flush=True)
+    return texts
+
+
+def measure_go(title, home, seconds, program, *arguments):
+    """Each container runs a copy of its own, over and over. The copies differ in their tables, so
+    that the agent shares nothing between them."""
+    contents = Path(program).read_bytes()
+    copies = [home / f"app{number}" for number in range(GO_CONTAINERS)]
+    for number, copy in enumerate(copies):
+        shutil.copy(program, copy)
+        copy.write_bytes(contents.replace(b"\0runtime.main\0", b"\0runtime.mai%d\0" % number)
+                         .ljust(GO_SIZE, b"\0"))
+    with CgroupTree() as cgroups:
+        for copy in copies:
+            cgroups.named(copy.name).spawn("sh", "-ec", 'while :; do "$@"; done', "sh", copy,
+                                           *arguments, stdout=subprocess.DEVNULL)
+        texts = measure_agent(title, home / Path(program).name, seconds)
+    assert all(f"runtime.mai{number}" in texts for number in range(GO_CONTAINERS))
 
 
 def measure_interrupts(home, cgroups, program, frequency=5000):
@@ -62,14 +90,29 @@ def measure_interrupts(home, cgroups, program, frequency=5000):
     print(f"in the kernel: {1e6 * each:.1f} us a sample, {100 * each * FREQUENCY:.3f}% of a CPU")
 
 
-def main():
-    with tempfile.TemporaryDirectory() as directory, CgroupTree() as cgroups:
-        home = Path(directory)
+def measure_c(home, seconds):
+    with CgroupTree() as cgroups:
         program = build_leaves(home / "leaves", "-g")
         measure_interrupts(home, cgroups, program)
         for cpu in range(os.cpu_count()):
             cgroups.named(f"load{cpu}").spawn(program, ("deep", "kernel")[cpu % 2], 1e9, cpus=[cpu])
-        measure_agent(home, float(sys.argv[1]) if len(sys.argv) > 1 else 120)
+        measure_agent("C", home / "c", seconds)
+
+
+def main():
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 120
+    kubernetes = subprocess.check_output([REPO / "tests/k8s/fetch.sh"], text=True).strip()
+    with tempfile.TemporaryDirectory() as directory:
+        home = Path(directory)
+        measure_c(home, seconds)
+        rules = home / "rules.yaml"
+        rules.write_text("groups:\n- name: a\n  rules:\n" + "".join(
+            f"  - record: a{i}\n    expr: sum(rate(x[5m]))\n" for i in range(40000)))
+        print("Ten Go containers of 100 MB each; the target is 1% of one CPU and 64 MiB.")
+        measure_go("promtool checking rules", home, seconds, server_program("promtool"),
+                   "check", "rules", rules)
+        measure_go("kube-apiserver starting", home, seconds, f"{kubernetes}/bin/kube-apiserver",
+                   "--version")
 
 
 main()
