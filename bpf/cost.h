@@ -12,8 +12,9 @@ struct run_cost {
 
 #ifdef __bpf__
 
-/* A prime, so that the timed runs do not fall in step with a workload's loop. */
-#define COST_TIMED_EVERY 61
+/* Multiples of the golden ratio spread the timed runs evenly, and out of step with any loop. */
+#define COST_TIMED_BITS 6
+#define COST_TIMED_EVERY (1 << COST_TIMED_BITS)
 /* A run that took longer was interrupted. */
 #define COST_RUN_MAX_NS 50000
 /* What the kernel spends on getting to a program and back, which the program cannot time. */
@@ -22,7 +23,8 @@ struct run_cost {
 /* Call first in a program, and give the result to cost_leave() last. */
 static __always_inline __u64 cost_enter(struct run_cost *cost)
 {
-	return ++cost->runs % COST_TIMED_EVERY == 0 ? bpf_ktime_get_ns() : 0;
+	return ++cost->runs * 0x9e3779b97f4a7c15ULL >> (64 - COST_TIMED_BITS) ? 0
+									      : bpf_ktime_get_ns();
 }
 
 static __always_inline void cost_leave(struct run_cost *cost, __u64 entered_ns)

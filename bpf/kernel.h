@@ -133,6 +133,17 @@ static __always_inline __u64 address_of(const void *pointer)
 	return address;
 }
 
+/*
+ * A number that tells an object from all others, without the call that its address takes. The
+ * verifier allows the difference of two pointers.
+ */
+static __always_inline __u64 identity_of(const void *pointer)
+{
+	static char origin;
+
+	return (const char *)pointer - &origin;
+}
+
 static __always_inline __u64 read_word(__u64 address)
 {
 	__u64 word = 0;

@@ -15,9 +15,8 @@
 #define NAMESPACE_SLOTS 4096
 /*
  * A task that sends to a loopback or veth device handles the packet, and the few that answer it,
- * before its system call returns. That is its own work.
+ * before its system call returns. That is its own work, and is not timed.
  */
-#define OWN_SEND_NS 50000
 #define OWN_PACKETS_MAX 8
 #define RQCF_REQ_SKIP 1
 /* The run queue's clock and ours drift apart, so they are compared anew. */
@@ -33,11 +32,11 @@ struct interrupt {
 struct interrupt_cpu {
 	struct interrupt soft, hard;
 	__u64 packets; /* in this softirq */
-	__u64 unowned,
-		unowned_device; /* addresses, if the packet that was picked has no owner yet */
-	__u64 sent_at_ns;
-	__u64 is_own_send;
-	__u64 steal_ns; /* the run queue's total, as last seen */
+	/* Identities, if the packet that was picked has no owner yet. */
+	__u64 unowned, unowned_device;
+	__u64 sent;	   /* the first packet that the current task has queued since, or 0 */
+	__u64 is_own_send; /* the CPU is in the softirq that follows, and has no start for it */
+	__u64 steal_ns;	   /* the run queue's total, as last seen */
 	__u64 steal_epoch;
 	__u64 compared_ns, compared_queue_ns; /* one instant, by our clock and the run queue's */
 };
@@ -167,7 +166,7 @@ static __always_inline void interrupt_on_switch(void)
 		return;
 	/* A real-time kernel preempts softirqs. */
 	cpu->soft.started_ns = 0;
-	cpu->sent_at_ns = 0;
+	cpu->sent = cpu->is_own_send = 0;
 	compare_clocks(cpu);
 	interrupt_take_steal(cpu);
 }
@@ -178,10 +177,10 @@ static __always_inline void interrupt_on_soft_entry(__u32 vector)
 
 	if (!cpu)
 		return;
-	cpu->soft = (struct interrupt){ bpf_ktime_get_ns(), .vector = vector + 1 };
+	cpu->is_own_send = vector + 1 == VECTOR_NET_RX && cpu->sent;
+	cpu->soft = (struct interrupt){ cpu->is_own_send ? 0 : bpf_ktime_get_ns(),
+					.vector = vector + 1 };
 	cpu->packets = cpu->unowned = 0;
-	cpu->is_own_send = cpu->soft.vector == VECTOR_NET_RX &&
-			   cpu->soft.started_ns - cpu->sent_at_ns < OWN_SEND_NS;
 }
 
 static __always_inline void interrupt_on_soft_exit(void *context)
@@ -189,14 +188,14 @@ static __always_inline void interrupt_on_soft_exit(void *context)
 	struct interrupt_cpu *cpu = interrupt_cpu();
 	struct interrupt ended;
 
+	if (cpu && cpu->is_own_send)
+		cpu->sent = cpu->is_own_send = 0;
 	if (!cpu || !cpu->soft.started_ns)
 		return;
 	ended = cpu->soft;
 	cpu->soft.started_ns = 0;
-	if (!cpu->is_own_send || cpu->packets > OWN_PACKETS_MAX)
-		interrupt_add(ns_between(ended.started_ns,
-					 take_late_part(cpu, &ended, bpf_ktime_get_ns())),
-			      ended.owner, ended.vector);
+	interrupt_add(ns_between(ended.started_ns, take_late_part(cpu, &ended, bpf_ktime_get_ns())),
+		      ended.owner, ended.vector);
 	interrupt_take_steal(cpu);
 	wait_sample_flush(context);
 }
@@ -263,19 +262,33 @@ static __always_inline __u64 packet_owner(const struct sk_buff *packet)
 	return sender;
 }
 
+/* The timing starts at the first packet that is not the task's own, or an answer to it. */
+static __always_inline void follow_own_send(struct interrupt_cpu *cpu, const struct sk_buff *packet)
+{
+	if (cpu->packets == 0 ? identity_of(packet) != cpu->sent
+			      : cpu->packets == OWN_PACKETS_MAX) {
+		cpu->sent = cpu->is_own_send = cpu->packets = 0;
+		cpu->soft.started_ns = bpf_ktime_get_ns();
+	} else if (cpu->packets++ == 0) {
+		packet_owner(packet); /* for what it learns of the sender's namespace */
+	}
+}
+
 /* Reservoir sampling: each packet of the softirq is as likely to be the last one that is picked. */
 static __always_inline void interrupt_on_packet(const struct sk_buff *packet)
 {
 	struct interrupt_cpu *cpu = interrupt_cpu();
 
+	if (cpu && cpu->is_own_send)
+		follow_own_send(cpu, packet);
 	if (!cpu || !cpu->soft.started_ns)
 		return;
 	if (++cpu->packets == 1 || bpf_get_prandom_u32() % (__u32)cpu->packets == 0) {
 		cpu->soft.owner = packet_owner(packet);
-		cpu->unowned = cpu->soft.owner ? 0 : address_of(packet);
-		cpu->unowned_device = address_of(packet->dev);
-	} else if (cpu->unowned && cpu->unowned == address_of(packet) &&
-		   cpu->unowned_device == address_of(packet->dev)) {
+		cpu->unowned = cpu->soft.owner ? 0 : identity_of(packet);
+		cpu->unowned_device = identity_of(packet->dev);
+	} else if (cpu->unowned && cpu->unowned == identity_of(packet) &&
+		   cpu->unowned_device == identity_of(packet->dev)) {
 		/* A new packet has got the address. On another device, the old one left a tunnel.
 		 */
 		cpu->unowned = 0;
@@ -290,8 +303,8 @@ static __always_inline void interrupt_on_send(const struct sk_buff *packet)
 	if (!cpu || cpu->hard.started_ns)
 		return;
 	if (!cpu->soft.started_ns) {
-		cpu->sent_at_ns = bpf_ktime_get_ns();
-	} else if (cpu->unowned && cpu->unowned == address_of(packet) && !packet->sk) {
+		cpu->sent = cpu->sent ?: identity_of(packet);
+	} else if (cpu->unowned && cpu->unowned == identity_of(packet) && !packet->sk) {
 		cpu->soft.owner = namespace_owner(packet->dev->nd_net.net->net_cookie);
 		cpu->unowned = 0;
 	}

@@ -30,7 +30,7 @@
 #define QUEUE_KTHROTLD 0x646c746f7268746bULL
 #define QUEUE_LOOP 0x706f6f6cU
 
-/* A request that the disk has, by the address of its first bio. One that is overwritten is not
+/* A request that the disk has, by the identity of its first bio. One that is overwritten is not
  * counted. */
 struct open_request {
 	__u64 bio;
@@ -91,20 +91,35 @@ static __always_inline __u64 io_group_serial(const struct cgroup_subsys_state___
 	return BPF_CORE_READ(css, parent) ? BPF_CORE_READ(css, serial_nr) : 0;
 }
 
-/* Learns who is in the task's I/O cgroup, and returns its serial number. */
-__noinline __u64 io_group_enter(__u64 task, __u64 cgroup)
-{
-	struct io_group *group;
-	__u64 subsys, serial;
+#define HAS_IO_GROUPS \
+	bpf_core_enum_value_exists(enum cgroup_subsys_id___stalls, io_cgrp_id___stalls)
+#define IO_GROUP_ID bpf_core_enum_value(enum cgroup_subsys_id___stalls, io_cgrp_id___stalls)
 
-	if (!bpf_core_enum_value_exists(enum cgroup_subsys_id___stalls, io_cgrp_id___stalls))
+static __always_inline __u64 probe_io_group(__u64 task)
+{
+	__u64 subsys = (__u64)BPF_CORE_READ((struct task_struct *)task, cgroups) +
+		       bpf_core_field_offset(struct css_set, subsys);
+
+	return HAS_IO_GROUPS
+		       ? io_group_serial((void *)read_word(subsys + sizeof(void *) * IO_GROUP_ID))
+		       : 0;
+}
+
+static __always_inline __u64 current_io_group(void)
+{
+	const struct cgroup_subsys_state___stalls *css;
+
+	if (!HAS_IO_GROUPS)
 		return 0;
-	subsys = (__u64)BPF_CORE_READ((struct task_struct *)task, cgroups) +
-		 bpf_core_field_offset(struct css_set, subsys);
-	serial = io_group_serial((void *)read_word(
-		subsys + sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id___stalls,
-							      io_cgrp_id___stalls)));
-	group = SLOT_OF(&io_groups, serial, IO_GROUP_SLOTS);
+	css = (const void *)bpf_get_current_task_btf()->cgroups->subsys[IO_GROUP_ID];
+	return css->parent ? css->serial_nr : 0;
+}
+
+/* Learns who is in that I/O cgroup, and returns its serial number. */
+static __always_inline __u64 io_group_enter(__u64 serial, __u64 cgroup)
+{
+	struct io_group *group = SLOT_OF(&io_groups, serial, IO_GROUP_SLOTS);
+
 	if (!group || !serial)
 		return 0;
 	if (group->serial != serial) {
@@ -144,7 +159,7 @@ static __always_inline void io_on_bio(const struct bio *bio)
 		return;
 	note_disk(disk_of(bio->bi_bdev->bd_disk),
 		  (bio->bi_opf & REQ_OP_MASK) == REQ_OP_READ ? DISK_READ : DISK_WRITTEN);
-	io_group_enter(bpf_get_current_task(), task_cgroup_id(bpf_get_current_task_btf()));
+	io_group_enter(current_io_group(), task_cgroup_id(bpf_get_current_task_btf()));
 }
 
 /* The I/O cgroup that a loop device's worker has taken on. */
@@ -162,11 +177,11 @@ static __always_inline __u64 kernel_thread_owner(void)
 static __always_inline void io_on_dirty(const struct address_space *mapping)
 {
 	const struct inode *inode = mapping->host;
-	__u64 address = address_of(inode), owner;
-	struct dirtier *dirtier = SLOT_OF(&dirtiers, hash_add(0, address), DIRTIER_SLOTS);
+	__u64 identity = identity_of(inode), owner;
+	struct dirtier *dirtier = SLOT_OF(&dirtiers, hash_add(0, identity), DIRTIER_SLOTS);
 
 	/* A block device's own pages hold the metadata of all who use its filesystem. */
-	if (!dirtier || !address || (inode->i_mode & S_IFMT) == S_IFBLK)
+	if (!dirtier || !inode || (inode->i_mode & S_IFMT) == S_IFBLK)
 		return;
 	if (current_task()->flags & PF_KTHREAD) {
 		owner = kernel_thread_owner();
@@ -174,19 +189,19 @@ static __always_inline void io_on_dirty(const struct address_space *mapping)
 		owner = current_culprit_id();
 		note_disk(disk_of(inode->i_sb->s_bdev->bd_disk), DISK_DIRTIED);
 	}
-	if (owner && (dirtier->inode != address || dirtier->owner != owner))
-		*dirtier = (struct dirtier){ address, owner };
+	if (owner && (dirtier->inode != identity || dirtier->owner != owner))
+		*dirtier = (struct dirtier){ identity, owner };
 }
 
 /* With NULL, the writeback of a file has ended. */
 static __always_inline void io_on_writeback(const struct inode *inode)
 {
-	__u64 address = address_of(inode);
-	const struct dirtier *dirtier = SLOT_OF(&dirtiers, hash_add(0, address), DIRTIER_SLOTS);
+	__u64 identity = inode ? identity_of(inode) : 0;
+	const struct dirtier *dirtier = SLOT_OF(&dirtiers, hash_add(0, identity), DIRTIER_SLOTS);
 	struct task_note *note = note_claim(current_task()->pid);
 
 	if (note && dirtier)
-		note->works_for = address && dirtier->inode == address ? dirtier->owner : 0;
+		note->works_for = identity && dirtier->inode == identity ? dirtier->owner : 0;
 }
 
 /* The first bytes of the name of the queue that the current task works for, or 0. */
@@ -236,7 +251,7 @@ static __always_inline void describe_proxy(const struct bio *bio, struct open_re
 
 static __always_inline void io_on_request(const struct bio *bio)
 {
-	struct open_request request = { address_of(bio), bpf_ktime_get_ns() };
+	struct open_request request = { identity_of(bio), bpf_ktime_get_ns() };
 	struct open_request *slot =
 		SLOT_OF(&open_requests, hash_add(0, request.bio), REQUEST_SLOTS);
 	struct disk *disk = disk_of(bio->bi_bdev->bd_disk);
@@ -298,12 +313,12 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 /* Returns the request's owner, or 0. */
 static __always_inline __u64 io_on_completion(const struct request *rq, __u32 bytes)
 {
-	__u64 bio = address_of(rq->bio), now_ns;
+	__u64 bio = identity_of(rq->bio), now_ns;
 	struct open_request *slot = SLOT_OF(&open_requests, hash_add(0, bio), REQUEST_SLOTS),
 			    request;
 	struct disk *disk;
 
-	if (!slot || !bio || slot->bio != bio)
+	if (!slot || slot->bio != bio)
 		return 0;
 	request = *slot;
 	slot->bio = 0;

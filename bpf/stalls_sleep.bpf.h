@@ -30,9 +30,12 @@ struct syscall {
 	__u64 args[3];
 };
 
-/* The registers are a typed pointer, or else any. The first are much quicker to read. */
-#define READ_REGISTER(is_typed, registers, field) \
-	((is_typed) ? (registers)->field : BPF_CORE_READ(registers, field))
+/* The pointer is a typed one, or else any. The first is much quicker to read. */
+#define READ_FIELD(is_typed, pointer, field) \
+	((is_typed) ? (pointer)->field : BPF_CORE_READ(pointer, field))
+#define READ_BIT(is_typed, pointer, field)                   \
+	((is_typed) ? BPF_CORE_READ_BITFIELD(pointer, field) \
+		    : BPF_CORE_READ_BITFIELD_PROBED(pointer, field))
 
 static __always_inline struct syscall read_syscall(const void *registers, bool is_typed)
 {
@@ -40,15 +43,15 @@ static __always_inline struct syscall read_syscall(const void *registers, bool i
 	const struct pt_regs___x86 *x86 = registers;
 
 	if (bpf_core_field_exists(x86->orig_ax))
-		return (struct syscall){ READ_REGISTER(is_typed, x86, orig_ax),
-					 { READ_REGISTER(is_typed, x86, di),
-					   READ_REGISTER(is_typed, x86, si),
-					   READ_REGISTER(is_typed, x86, dx) } };
+		return (struct syscall){ READ_FIELD(is_typed, x86, orig_ax),
+					 { READ_FIELD(is_typed, x86, di),
+					   READ_FIELD(is_typed, x86, si),
+					   READ_FIELD(is_typed, x86, dx) } };
 	if (bpf_core_field_exists(arm64->syscallno))
-		return (struct syscall){ READ_REGISTER(is_typed, arm64, syscallno),
-					 { READ_REGISTER(is_typed, arm64, orig_x0),
-					   READ_REGISTER(is_typed, arm64, regs[1]),
-					   READ_REGISTER(is_typed, arm64, regs[2]) } };
+		return (struct syscall){ READ_FIELD(is_typed, arm64, syscallno),
+					 { READ_FIELD(is_typed, arm64, orig_x0),
+					   READ_FIELD(is_typed, arm64, regs[1]),
+					   READ_FIELD(is_typed, arm64, regs[2]) } };
 	return (struct syscall){ -1 };
 }
 
@@ -94,6 +97,18 @@ static __always_inline void describe_async_io(struct open_stall *stall)
 		stall->key.reason = STALL_DISK_ASYNC;
 }
 
+static __always_inline bool collects_requests(__s32 number)
+{
+	return number == syscalls.io_getevents || number == syscalls.io_pgetevents ||
+	       number == syscalls.io_uring_enter;
+}
+
+static __always_inline bool may_be_wait(__s32 number)
+{
+	return number == syscalls.futex || number == syscalls.flock || number == syscalls.fcntl ||
+	       collects_requests(number);
+}
+
 /* Most interruptible sleeps are idleness. This leaves their reason STALL_NONE. */
 __noinline int describe_interruptible(struct open_stall *stall, const struct syscall *call)
 {
@@ -110,9 +125,7 @@ __noinline int describe_interruptible(struct open_stall *stall, const struct sys
 			return 0;
 		stall->key.reason = STALL_FILE_LOCK;
 		file_lock_describe(stall, call->args[0], call->number == syscalls.flock);
-	} else if (call->number == syscalls.io_getevents ||
-		   call->number == syscalls.io_pgetevents ||
-		   call->number == syscalls.io_uring_enter) {
+	} else if (collects_requests(call->number)) {
 		describe_async_io(stall);
 	}
 	return 0;
@@ -129,27 +142,28 @@ static __always_inline enum stall_reason disk_reason(const struct task_note *not
  * Returns whether only the stack can tell more. In a page fault, the disk may be the swap. A sleep
  * that does not follow a request at once may be for a network filesystem.
  */
-__noinline int describe_uninterruptible(struct open_stall *stall, bool is_in_syscall, __u32 state)
+static __always_inline bool describe_uninterruptible(struct open_stall *stall, bool is_current,
+						     bool is_in_syscall, __u32 state)
 {
-	const struct task_struct___stalls *task = stall ? (const void *)stall->task : NULL;
-	struct task_note *note = note_find(BPF_CORE_READ(task, pid));
+	const struct task_struct___stalls *task =
+		is_current ? current_task() : (const void *)stall->task;
+	struct task_note *note = note_find(stall->tid);
 	bool follows_request = note && note->is_unawaited && note->use != DISK_DIRTIED;
 
-	if (!stall)
-		return 0;
-	stall->key.disk = io_take_disk(note, BPF_CORE_READ(task, nvcsw));
+	stall->key.disk = io_take_disk(note, READ_FIELD(is_current, task, nvcsw));
 	if (note && note->reclaim) {
 		stall->key.reason = note->reclaim;
-		return 1;
+		return true;
 	}
-	if (is_in_memstall(task)) {
+	if (bpf_core_field_exists(task->in_memstall) && READ_BIT(is_current, task, in_memstall)) {
 		stall->key.reason = STALL_MEMORY;
-		return 1;
+		return true;
 	}
-	stall->io_group = io_group_enter(stall->task, stall->key.victim);
-	if (!BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait)) {
+	stall->io_group = io_group_enter(
+		is_current ? current_io_group() : probe_io_group(stall->task), stall->key.victim);
+	if (!READ_BIT(is_current, task, in_iowait)) {
 		stall->key.reason = STALL_UNINTERRUPTIBLE;
-		return 1;
+		return true;
 	}
 	stall->key.reason = disk_reason(stall->key.disk ? note : NULL, state);
 	return (stall->key.disk && !follows_request) || !is_in_syscall;
@@ -199,10 +213,12 @@ static __always_inline void sleep_on_switch(void *context, bool is_preempted)
 	if (take_lock_note(task->pid) || is_preempted || task->flags & PF_KTHREAD ||
 	    (!(state & TASK_INTERRUPTIBLE) && !is_uninterruptible(state)))
 		return;
+	call = read_syscall((const void *)bpf_task_pt_regs((void *)task), true);
+	if (state & TASK_INTERRUPTIBLE && !may_be_wait(call.number))
+		return;
 	stall = (struct open_stall){ .task = bpf_get_current_task(),
 				     .tid = task->pid,
 				     .weight = WEIGHT_ONE };
-	call = read_syscall((const void *)bpf_task_pt_regs((void *)task), true);
 	if (state & TASK_INTERRUPTIBLE) {
 		describe_interruptible(&stall, &call);
 		if (stall.key.reason == STALL_NONE)
@@ -213,7 +229,7 @@ static __always_inline void sleep_on_switch(void *context, bool is_preempted)
 		/* First, since the kernel has stopped counting the task's CPU time already. */
 		stall.started_ns = bpf_ktime_get_ns();
 		stall.key.victim = task_cgroup_id((const void *)task);
-		if (describe_uninterruptible(&stall, call.number >= 0, state))
+		if (describe_uninterruptible(&stall, true, call.number >= 0, state))
 			stall.key.place = stack_place(context);
 	}
 	stall.queue_clock_ns = queue_clock_ns(task);
@@ -249,7 +265,7 @@ __noinline int sleep_adopt(__u64 address)
 	if (state & TASK_INTERRUPTIBLE)
 		describe_interruptible(&stall, &call);
 	else if (is_uninterruptible(state))
-		describe_uninterruptible(&stall, call.number >= 0, state);
+		describe_uninterruptible(&stall, false, call.number >= 0, state);
 	twin = stall_in_slot(stall.tid);
 	if (stall.key.reason != STALL_NONE && (!twin || twin->switches != stall.switches))
 		stall_open_in_hash(&stall, false);
