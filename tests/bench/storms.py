@@ -1,6 +1,7 @@
 """How much the agent slows a storm down, with its default settings, and what it does about it.
 
-A round runs the storm without the agent, with it, and without it again. Needs root.
+A round runs the storm without the agent, with it, with empty programs in its place, and without
+either again. Needs root.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import statistics
 import tempfile
 import time
 
+import empty_programs
 from harness import workload
 from harness.agent import Agent
 from harness.cgroups import CgroupTree
@@ -58,6 +60,10 @@ def watched_rate(units, storm):
     return result, cpus, [source for source, seconds in paused.items() if seconds]
 
 
+def figure(percents):
+    return f"{statistics.median(percents):.0f}% ({min(percents):.0f} to {max(percents):.0f})"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
@@ -65,14 +71,18 @@ def main():
     with CgroupTree() as tree:
         units = [tree.container(), tree.container()]
         for name, storm in STORMS.items():
-            losses = []
+            losses, floors = [], []
             for _ in range(options.rounds):
                 before = rate(units, storm)
                 watched, cpus, paused = watched_rate(units, storm)
-                losses.append(100 * (1 - 2 * watched / (before + rate(units, storm))))
-            print(f"{name:<13}{before:>9.0f} rounds a second, slowed by "
-                  f"{statistics.median(losses):.0f}% ({min(losses):.0f} to {max(losses):.0f}); "
-                  f"CPUs in BPF: {cpus}; paused: {paused or 'none'}", flush=True)
+                with empty_programs.attached():
+                    floor = rate(units, storm)
+                alone = (before + rate(units, storm)) / 2
+                losses.append(100 * (1 - watched / alone))
+                floors.append(100 * (1 - floor / alone))
+            print(f"{name:<13}{before:>9.0f} rounds a second, slowed by {figure(losses)}, and by "
+                  f"empty programs {figure(floors)}; CPUs in BPF: {cpus}; "
+                  f"paused: {paused or 'none'}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The throughput that real programs lose to the agent with its default settings. Needs root.
 
-Each pair of runs is one with the agent and one without, in an order that alternates. The interval
-is the 95% confidence interval of the pairs' mean loss.
+Each run without the agent is paired with one with it, and with one with empty programs in its
+place. It comes between the two, whose order alternates. The interval is the 95% confidence interval
+of the pairs' mean loss.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import empty_programs
 from harness import PATIENCE, free_port, wait_for
 from harness.agent import Agent
 from harness.cgroups import CgroupTree
@@ -87,6 +89,28 @@ def watched(run):
             agent.stop()
 
 
+def with_empty_programs(run):
+    with empty_programs.attached():
+        return run()
+
+
+def run_round(run, number):
+    """The rates alone, with the agent and with empty programs."""
+    if number % 2:
+        with_agent, alone, floor = watched(run), run(), with_empty_programs(run)
+    else:
+        floor, alone, with_agent = with_empty_programs(run), run(), watched(run)
+    return alone, with_agent, floor
+
+
+def loss(rates, alone):
+    losses = [100 * (1 - rate / whole) for rate, whole in zip(rates, alone)]
+    # The first terms of the expansion of Student's t, which are enough from five pairs on.
+    quantile = 1.96 + 2.4 / (len(losses) - 1) + 3 / (len(losses) - 1) ** 2
+    margin = quantile * statistics.stdev(losses) / math.sqrt(len(losses))
+    return f"{statistics.mean(losses):.1f}% ± {margin:.1f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=30)
@@ -95,14 +119,10 @@ def main():
         with tempfile.TemporaryDirectory(prefix="cgmeter-", dir="/var/tmp") as directory, \
                 CgroupTree() as tree, program(tree, directory) as run:
             run()
-            pairs = [(run(), watched(run)) if number % 2 else (watched(run), run())[::-1]
-                     for number in range(options.pairs)]
-        losses = [100 * (1 - with_agent / alone) for alone, with_agent in pairs]
-        # The first terms of the expansion of Student's t, which are enough from five pairs on.
-        quantile = 1.96 + 2.4 / (len(losses) - 1) + 3 / (len(losses) - 1) ** 2
-        margin = quantile * statistics.stdev(losses) / math.sqrt(len(losses))
-        print(f"{name:<16}{statistics.median(alone for alone, _ in pairs):>8.0f} a second, "
-              f"loses {statistics.mean(losses):.1f}% ± {margin:.1f}", flush=True)
+            alone, with_agent, floor = zip(*(run_round(run, number)
+                                             for number in range(options.pairs)))
+        print(f"{name:<16}{statistics.median(alone):>8.0f} a second, loses "
+              f"{loss(with_agent, alone)}, and to empty programs {loss(floor, alone)}", flush=True)
 
 
 if __name__ == "__main__":
