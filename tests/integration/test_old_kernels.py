@@ -56,5 +56,7 @@ def test_only_the_programs_on_locks_and_sleeps_need_more_than_5_10():
     assert newer_features(programs.pop("cgroups")) == {"helper 195"}
     # The cgroup iterator is left out where it does not load.
     del programs["cgroup_stats"]
+    # Off-CPU profiles ask for 5.19 before they load it.
+    del programs["off_cpu"]
     for name, program in programs.items():
         assert map_types(program) and not newer_features(program), name

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from harness import IN_GUEST, wait_for, workload
+from harness import wait_for, workload
 from harness.agent import WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
 from harness.past import measuring, parsed
@@ -34,8 +34,8 @@ WAITS = {
     "threads": ("mutex", "[self]", "work"),
     "forker": ("blocked", "[unknown]", "kernel_clone_[k]"),
     "piper": ("lock", "[self]", "start_thread"),
-    **({} if IN_GUEST else {"reader": ("io", None, "do_read"),
-                            "cramped": ("memory", "[quota]", "do_read")}),
+    "reader": ("io", None, "do_read"),
+    "cramped": ("memory", "[quota]", "do_read"),
 }
 
 
@@ -44,7 +44,8 @@ def start_waits(units, directory):
     piper = units["piper"].spawn(workload("stuck_lock"))
     assert piper.stdout.readline() == "ready\n"
     units["limited"].limit_cpu(5000)
-    processes = [
+    units["cramped"].limit_memory(8 << 20)
+    return [
         piper,
         units["hog"].spawn(workload("burn"), "-s", 600, cpus=[CPU]),
         units["starved"].spawn(WAITER, "spin", cpus=[CPU]),
@@ -54,12 +55,9 @@ def start_waits(units, directory):
         units["threads"].spawn(WAITER, "-t", 2, "-u", 2000, "-p", 500, "mutex", "sleep"),
         units["forker"].spawn(WAITER, "-u", 30_000, "vfork"),
         units["idler"].spawn(WAITER, "-t", 4, "idle"),
+        units["reader"].spawn(WAITER, "-f", data, "direct"),
+        units["cramped"].spawn(WAITER, "-f", data, "-b", 65536, "cached"),
     ]
-    if IN_GUEST:
-        return processes
-    units["cramped"].limit_memory(8 << 20)
-    return [*processes, units["reader"].spawn(WAITER, "-f", data, "direct"),
-            units["cramped"].spawn(WAITER, "-f", data, "-b", 65536, "cached")]
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +65,12 @@ def scene(tmp_path_factory):
     """All those waits at once, which begin and end within both a profile and a recording."""
     directory = tmp_path_factory.mktemp("off-cpu")
     agent = Agent(directory / "agent", ALL)
-    with CgroupTree() as tree, tempfile.TemporaryDirectory(
-            prefix="cgmeter-", dir=None if IN_GUEST else "/var/tmp") as files:
+    with CgroupTree() as tree, \
+            tempfile.TemporaryDirectory(prefix="cgmeter-", dir="/var/tmp") as files:
         units = {name: tree.named(name, ["cpu", "memory"])
                  for name in (*WAITS, "hog", "holder", "idler")}
-        if not IN_GUEST:
-            subprocess.run(["dd", "if=/dev/zero", f"of={files}/data", "bs=1M", "count=64",
-                            "oflag=direct", "status=none"], check=True)
+        subprocess.run(["dd", "if=/dev/zero", f"of={files}/data", "bs=1M", "count=64",
+                        "oflag=direct", "status=none"], check=True)
         try:
             agent.start()
             with measuring(agent, directory, "record", "--output", directory / "recording"), \
@@ -89,6 +86,7 @@ def scene(tmp_path_factory):
         yield SimpleNamespace(units=units, made=made, recording=directory / "recording")
 
 
+@pytest.mark.host_only
 @pytest.mark.parametrize("name", WAITS)
 def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
     resource, leaf, frames = WAITS[name]
@@ -113,13 +111,12 @@ def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
         assert stacks.having(f"{kind};{leaf}") / 1e6 == pytest.approx(blamed, abs=0.05 + 0.15 * waited)
 
 
+@pytest.mark.host_only
 def test_idle_sleep_is_no_wait(scene):
-    stacks = scene.made.stacks("idler")
-    assert stacks.having("[wait mutex]") < 0.1e6
-    assert scene.made.stacks("holder").having("do_sleep") == (
-        scene.made.stacks("holder").having("do_sleep", "[wait cpu]")
-        + scene.made.stacks("holder").having("do_sleep", "[wait lock]")
-        + scene.made.stacks("holder").having("do_sleep", "[wait interrupt]"))
+    assert scene.made.stacks("idler").having("[wait mutex]") < 0.1e6
+    sleeps = scene.made.stacks("holder")
+    assert sleeps.having("do_nanosleep_[k]") == sum(
+        sleeps.having("do_nanosleep_[k]", f"[wait {kind}]") for kind in ("cpu", "lock", "interrupt"))
 
 
 def start_stuck(cgroups, tmp_path):
@@ -130,15 +127,19 @@ def start_stuck(cgroups, tmp_path):
         wait_for(lambda: f" WRITE {process.pid} " in Path("/proc/locks").read_text())
 
 
-def test_a_wait_that_outlasts_the_profile_has_its_stack(cgroups, tmp_path):
+def test_waits_have_their_stacks_whether_or_not_they_end(cgroups, tmp_path):
     start_stuck(cgroups, tmp_path)
     before = time.monotonic()
     with Recording(tmp_path / "waits.folded", "--off-cpu", frequency=1) as made:
         piper = cgroups.named("piper").spawn(workload("stuck_lock"))
         assert piper.stdout.readline() == "ready\n"
+        forker = cgroups.named("forker").spawn(WAITER, "-u", 100_000, "vfork")
         time.sleep(2)
+        forker.kill()
+        forker.wait()
     longest = time.monotonic() - before
 
+    assert made.stacks("forker").having("clone", "kernel_clone_[k]", "[wait blocked]") > 0
     for name, frames in (("stuck", ["work", "take_flock;flock",
                                     "[wait file_lock];[neighbour holder]"]),
                          ("piper", ["start_thread", "[wait lock];[self]"])):
