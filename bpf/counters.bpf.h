@@ -36,7 +36,8 @@ struct counters_cpu {
 	volatile bool is_arriving; /* counters_on_arrival() is at work */
 	volatile bool owes_flush;  /* one came meanwhile */
 	union counters_mode mode;
-	__u32 weight;		   /* of the present turn, as in sampler.bpf.h */
+	__u32 weight; /* of the present turn, as in sampler.bpf.h */
+	__u64 switches;
 	__u64 turn_since, read_at; /* by the run queue's clock while turns are sampled; else 0 */
 	struct counters_chunk last[COUNTERS_CHUNKS];
 	__u8 known[COUNTERS_CHUNKS]; /* a bit for each slot whose last reading is valid */
@@ -53,6 +54,8 @@ const volatile bool counters_use_clocks; /* see enum counters_layer */
 volatile __u32 counters_mode_word;
 /* For each bank, the slots that have the times of the slot before, and so read only their count. */
 volatile __u64 counters_followers[2];
+/* For each bank, the slots of context-switches. Their events are dummies: see counter.h. */
+volatile __u64 counters_switch_slots[2];
 volatile __u32 counters_move_is_announced;
 volatile __u32 counters_sampling; /* see sampler.bpf.h */
 
@@ -234,7 +237,7 @@ __noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
 	struct bpf_perf_event_value now = {};
 	struct counters_chunk *entry = NULL;
 	bool is_shared = false;
-	__u64 followers;
+	__u64 followers, switch_slots;
 	long err = 0;
 
 	if (!state || chunk >= COUNTERS_CHUNKS)
@@ -251,17 +254,18 @@ __noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
 		entry->is_estimate = true;
 	bank = state->mode.generation % 2;
 	followers = counters_followers[bank];
+	switch_slots = counters_switch_slots[bank];
 	chunk &= COUNTERS_CHUNKS - 1;
 	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
 		__u32 slot = chunk * COUNTERS_CHUNK_SLOTS + i;
 		struct bpf_perf_event_value *last = &state->last[chunk].gains[i];
-		bool leads = !(followers >> slot & 1);
+		bool leads = !(followers >> slot & 1), counts_switches = switch_slots >> slot & 1;
 		__u64 blur_ns = 0;
 
 		if (slot >= state->mode.slot_count)
 			break;
 		/* A count is of no use without its times. */
-		if (leads || !err)
+		if (leads || (!err && !counts_switches))
 			err = counters_read(
 				counters_event_index(bank, slot, cpu, counters_cpu_count), leads,
 				&now, &blur_ns);
@@ -272,6 +276,8 @@ __noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
 				counters_note(COUNTERS_READ_FAILED);
 			continue;
 		}
+		if (counts_switches)
+			now.counter = state->switches;
 		if (entry && (state->known[chunk] & (1 << i))) {
 			struct bpf_perf_event_value *gain = &entry->gains[i];
 			__u64 enabled = now.enabled - last->enabled;
@@ -313,6 +319,7 @@ static __always_inline void counters_catch_up(struct counters_cpu *state, __u32 
 	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
 		counters_note(COUNTERS_SWITCH_UNSEEN);
 	state->cgroup_id = cgroup_id;
+	state->switches++;
 	state->turn_since = 0;
 }
 
@@ -381,6 +388,7 @@ static __always_inline void counters_switch(__u32 pid, __u32 next_pid, __u64 cgr
 		return;
 	if (state->pid != pid)
 		counters_catch_up(state, pid);
+	state->switches += pid != next_pid;
 	state->pid = next_pid;
 	if (state->cgroup_id == cgroup_id && !force)
 		return;
@@ -421,6 +429,7 @@ static __always_inline void counters_on_arrival(void)
 	if (cgroup_id != state->cgroup_id && state->mode.slot_count)
 		counters_note(COUNTERS_SWITCH_UNSEEN);
 	state->pid = pid;
+	state->switches++;
 	counters_switch(pid, pid, cgroup_id, 0, false);
 	state->is_arriving = false;
 	if (!state->owes_flush)

@@ -104,9 +104,13 @@ __noinline __u32 sched_choose_word(__u32 pid)
 /* The task's word or, if one may be added, the place for it. Else NULL. */
 static __always_inline __u64 *task_word_find(__u32 pid, bool may_add)
 {
-	__u32 number = task_bucket_number(pid, false), way = sched_find_way(number, pid);
-	struct task_bucket *bucket;
+	__u32 number = task_bucket_number(pid, false), way;
+	struct task_bucket *bucket = bpf_map_lookup_elem(&sched_tasks, &number);
 
+	/* That is where nearly all tasks are, unless the node has tens of thousands. */
+	if (bucket && word_is_of(bucket->words[0], pid))
+		return &bucket->words[0];
+	way = sched_find_way(number, pid);
 	if (way == TASK_NO_WAY) {
 		number = task_bucket_number(pid, true);
 		way = sched_find_way(number, pid);
@@ -118,8 +122,10 @@ static __always_inline __u64 *task_word_find(__u32 pid, bool may_add)
 		number = way / TASK_WAYS;
 	}
 	bucket = bpf_map_lookup_elem(&sched_tasks, &number);
+	if (!bucket)
+		return NULL;
 	barrier_var(way);
-	return bucket ? &bucket->words[way % TASK_WAYS] : NULL;
+	return &bucket->words[way % TASK_WAYS];
 }
 
 static __always_inline __u64 *moved_word(__u32 pid)

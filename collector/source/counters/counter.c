@@ -58,12 +58,20 @@ int perf_check_access(struct error *error)
 	return error_set(error, fd, "cannot open a perf event: %s", strerror(-fd));
 }
 
+bool code_counts_switches(const struct event_code *code)
+{
+	return code->attr.type == PERF_TYPE_SOFTWARE &&
+	       code->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES && !code->attr.exclude_kernel;
+}
+
 static int open_member(struct counter *counter, struct member *member,
 		       const struct counter_options *options, bool pinned)
 {
 	struct perf_event_attr attr = member->code->attr;
 	bool leads = member == counter->members;
 
+	if (options->without_switches && code_counts_switches(member->code))
+		attr.config = PERF_COUNT_SW_DUMMY;
 	attr.read_format = READ_FORMAT;
 	/* The members start together, when the leader does. */
 	attr.disabled = leads;

@@ -16,6 +16,9 @@ struct counter_options {
 	int fd_limit;  /* a descriptor from this number on is refused with -EMFILE; 0: none */
 	bool pinned;
 	bool with_clocks; /* for a group on the PMU; counter_read() then does not work */
+	/* The caller counts context-switches itself. A dummy stands in for that event, which spares
+	 * each switch the kernel's count. */
+	bool without_switches;
 };
 
 struct member {
@@ -42,6 +45,8 @@ struct counter {
 	struct member members[];
 };
 
+/* Whether it counts every context switch. */
+bool code_counts_switches(const struct event_code *code);
 /* Returns a descriptor or -errno. */
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd,
 	      unsigned long flags);

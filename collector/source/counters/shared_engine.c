@@ -28,6 +28,7 @@ struct layout {
 	struct event *events[COUNTERS_SLOTS];
 	unsigned int count;
 	uint64_t followers; /* a bit for each slot that has the times of the one before */
+	uint64_t switch_slots;
 };
 
 struct shared_engine {
@@ -188,6 +189,8 @@ static int install(struct shared_engine *engine, const struct counter *counter)
 		while (engine->staged.events[slot] != counter->members[i].event)
 			slot++;
 		slots |= 1ULL << slot;
+		if (code_counts_switches(counter->members[i].code))
+			engine->staged.switch_slots |= 1ULL << slot;
 		err = fill_slot(engine, slot, cpu, fds);
 	}
 	/* Two slots have the same times only if no group on any CPU has one without the other. */
@@ -201,6 +204,7 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 {
 	struct counter_options options = { .cgroup_fd = -1,
 					   .fd_limit = NODE_COUNTER_FD_LIMIT(),
+					   .without_switches = true,
 					   .with_clocks =
 						   engine->bpf->rodata->counters_use_clocks };
 	int err = 0;
@@ -222,6 +226,7 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 	counter_set_for_each(counter, &engine->counter_set) if (err == 0 && counter_stays(counter))
 		err = install(engine, counter);
 	engine->bpf->bss->counters_followers[spare_bank(engine)] = engine->staged.followers;
+	engine->bpf->bss->counters_switch_slots[spare_bank(engine)] = engine->staged.switch_slots;
 	if (err < 0)
 		return error_set(error, err, "cannot open the shared engine's events: %s",
 				 OPEN_ERROR_TEXT(err));
