@@ -23,8 +23,7 @@ BUILDS = {
     "cgo-pie-lld": ([PIE], "-extldflags=-fuse-ld=lld", True),
     "no-sections": ([], "", False),
 }
-SHORT = {("debian", "static"), ("debian", "cgo"), ("newest", "static"), ("newest", "pie"),
-         ("newest", "cgo-pie-lld"), ("newest", "no-sections")}
+SHORT = {("debian", "cgo"), ("debian", "no-sections"), ("newest", "cgo-pie-lld")}
 
 
 def build(home, compiler, kind):

@@ -12,7 +12,8 @@ NODE_FLAGS = ["--perf-basic-prof-only-functions", "--interpreted-frames-native-s
 # Without inlining, each method is a frame.
 JAVA = ["java", "-XX:+UseSerialGC", "-Xbatch", "-XX:-Inline"]
 PYTHONS = ["3.12", pytest.param("3.13", marks=pytest.mark.long),
-           pytest.param("3.14", marks=pytest.mark.long), "3.15"]
+           pytest.param("3.14", marks=pytest.mark.long),
+           pytest.param("3.15", marks=pytest.mark.long)]
 
 
 def start(cgroup, *command):
@@ -66,7 +67,7 @@ def test_python(cgroups, tmp_path, version, arguments):
     assert stacks.having("[jit]") == 0 and "PYTHONPERFSUPPORT" not in made.log
 
 
-@pytest.mark.parametrize("version", [None, "3.12", "3.15"])
+@pytest.mark.parametrize("version", [None, *PYTHONS])
 def test_python_without_perf_support_gets_a_hint(cgroups, tmp_path, version):
     unit = cgroups.named("app")
     start(unit, conda(f"python={version}") / "bin/python3" if version else "/usr/bin/python3",

@@ -83,7 +83,8 @@ def test_code_that_was_moved_onto_huge_pages_keeps_its_names(cgroups, tmp_path, 
         assert made.stacks(unit).share("_start", "main;moved_caller;moved_leaf") > 0.85
     assert made.stacks("foreign").share("[jit]") > 0.85
     assert made.stacks("foreign").having("moved_leaf") == 0
-    assert "of foreign is in generated code that no /tmp/perf-PID.map names" in made.log
+    # It names the busiest such unit, which may be another on this machine.
+    assert " is in generated code that no /tmp/perf-PID.map names" in made.log
 
 
 def test_node_on_large_pages(cgroups, tmp_path):

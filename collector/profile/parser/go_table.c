@@ -213,6 +213,14 @@ static bool add_lines(struct lookup *lookup, uint64_t pc, struct parser_reply *r
 	return true;
 }
 
+static void keep_innermost_line(struct parser_reply *reply)
+{
+	reply->line_count = MIN(reply->line_count, 1);
+	reply->text_size = 0;
+	for (uint32_t i = 0; i < 2 * reply->line_count; i++)
+		reply->text_size += strlen(reply->texts + reply->text_size) + 1;
+}
+
 /* They leave a goroutine for good, which may run on another thread by now, or they begin one. */
 static bool has_no_caller(const struct lookup *lookup)
 {
@@ -290,8 +298,10 @@ bool go_describe(const struct go_module *module, uint64_t address, struct parser
 	if (frame_size > FRAME_SIZE_MAX)
 		return false;
 	reply->rules = rules_of(&lookup, (int32_t)frame_size);
+	/* The compiler leaves a loop in the trees of some packages' `init`. Both ends still hold.
+	 */
 	if (!add_lines(&lookup, offset - lookup.head.entry, reply)) {
-		reply->line_count = reply->text_size = 0;
+		keep_innermost_line(reply);
 		reply_add_line(reply, lookup.name, NULL, 0);
 	}
 	return true;
