@@ -144,6 +144,7 @@ void spool_free(struct spool *spool)
 	spool_dir_close(&spool->dir);
 	while (spool->spare_count)
 		free(spool->spare_entries[--spool->spare_count]);
+	buf_done(&spool->fresh_body);
 	free(spool->spare_segment);
 	free(spool->path);
 	free(spool);
@@ -264,6 +265,14 @@ static void keep_in_memory(struct spool *spool, struct entry *entry, const char 
 		lose(spool, oldest, SPOOL_LOSS_FULL);
 }
 
+static void keep_fresh(struct spool *spool, const struct entry *entry,
+		       const struct spool_record *record)
+{
+	buf_clear(&spool->fresh_body);
+	buf_add(&spool->fresh_body, record->body, record->size);
+	spool->fresh_entry = spool->fresh_body.failed ? 0 : entry->number;
+}
+
 void spool_append(struct spool *spool, const struct spool_record *record)
 {
 	struct entry *entry = spool_entry_new(spool, record);
@@ -277,6 +286,8 @@ void spool_append(struct spool *spool, const struct spool_record *record)
 	if (!spool->loaded || !TAILQ_EMPTY(&spool->in_memory) ||
 	    (spool->stats.disk_error = write_entry(spool, entry, record)) < 0)
 		keep_in_memory(spool, entry, record->body);
+	else if (entry == first_entry(spool))
+		keep_fresh(spool, entry, record);
 	spool_note_oldest(spool);
 }
 
@@ -298,11 +309,18 @@ uint64_t spool_first(const struct spool *spool)
 	return first ? first->number : 0;
 }
 
-static int read_entry(const struct spool *spool, const struct entry *entry,
-		      struct spool_record *record, struct buf *storage)
+static int read_entry(struct spool *spool, const struct entry *entry, struct spool_record *record,
+		      struct buf *storage)
 {
 	int err;
 
+	if (entry->number == spool->fresh_entry) {
+		spool->fresh_entry = 0;
+		*storage = TAKE(spool->fresh_body, *storage);
+		*record = entry->record;
+		record->body = storage->data;
+		return 0;
+	}
 	if (!entry->segment) {
 		buf_clear(storage);
 		buf_add(storage, entry->record.body, entry->record.size);

@@ -35,6 +35,9 @@ struct spool {
 	struct entry *spare_entries[SPARE_ENTRIES];
 	size_t spare_count;
 	struct segment *spare_segment;
+	/* The body of a record that found the spool empty, so that its first peek needs no file. */
+	struct buf fresh_body;
+	uint64_t fresh_entry;
 	struct spool_cursor cursor;
 	uint64_t last_segment, last_entry;
 	/* The record that was peeked at may be on its way, so its loss is counted only later. */
