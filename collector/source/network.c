@@ -58,7 +58,7 @@ static uint64_t namespace_inode(const struct networks *networks, pid_t pid)
 }
 
 /* Only the first PID namespace has kernel threads. */
-bool networks_see_node(const struct networks *networks)
+static bool sees_kernel_threads(const struct networks *networks)
 {
 	char name[32];
 
@@ -313,10 +313,12 @@ static const struct traffic *read_namespace(struct networks *networks, const str
 
 void networks_read(struct networks *networks)
 {
-	uint64_t node_inode = networks_see_node(networks) ? namespace_inode(networks, 1) : 0;
-	uint64_t now_ns = clock_monotonic_ns();
+	uint64_t now_ns = clock_monotonic_ns(), node_inode;
 
-	networks->round++;
+	if (networks->round++ % RECHECK_EVERY_ROUNDS == 0 || !networks->node_inode)
+		networks->node_inode =
+			sees_kernel_threads(networks) ? namespace_inode(networks, 1) : 0;
+	node_inode = networks->node_inode;
 	if (!node_inode)
 		return;
 	if (find_processes(networks, node_inode) &&

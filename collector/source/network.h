@@ -34,6 +34,7 @@ struct networks {
 	struct idmap totals;	/* by a hash of the namespace and its owner */
 	struct idmap seen;	/* the namespaces and pods of this round */
 	uint64_t round, scanned_at_ns;
+	uint64_t node_inode; /* of its namespace; 0 while the agent does not see its processes */
 	struct traffic node_traffic;
 	struct buf text;
 };
@@ -47,7 +48,12 @@ void networks_for_each(const struct networks *networks,
 		       void *context);
 /* The node's own interfaces. NULL if the agent does not see the node's processes. */
 const struct traffic *networks_read_node(struct networks *networks);
-bool networks_see_node(const struct networks *networks);
+
+static inline bool networks_see_node(const struct networks *networks)
+{
+	return networks->node_inode != 0;
+}
+
 /* A process of the unit as paths.proc has it, or 0. It may have ended since the last round. */
 pid_t networks_find_process(const struct networks *networks, const struct unit *unit);
 void networks_done(struct networks *networks);

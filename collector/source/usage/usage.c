@@ -60,11 +60,12 @@ static void record_traffic(void *context, struct unit *unit, const struct traffi
 	recorder_usage(recorder, unit, USAGE_SENT_BYTES, (int64_t)traffic->sent_bytes);
 }
 
+/* The node's files tell which files of the units need no reading. Mostly no unit needs any. */
 static void read_units(struct usage_source *usage)
 {
 	const struct source_env *env = usage->env;
-	unsigned int still = usage_find_still_pressures(usage);
-	bool knows_node = false, node_had_kill = false;
+	unsigned int still = 0;
+	bool knows_still = false, knows_node = false, node_had_kill = false;
 
 	units_for_each(unit, env->units) {
 		const struct cgroup_stats *stats =
@@ -72,12 +73,15 @@ static void read_units(struct usage_source *usage)
 		struct state_hints hints = { .is_collection = true,
 					     .stats = stats && stats->id == unit->id ? stats
 										     : NULL };
+		bool is_cgroup = unit->kind != UNIT_OTHER && unit->kind != UNIT_AGENT;
 
+		if (is_cgroup && !cgroup_stats_have(hints.stats, CGROUP_PRESSURE) &&
+		    !TAKE(knows_still, true))
+			still = usage_find_still_pressures(usage);
 		if (cgroup_stats_have(hints.stats, CGROUP_MEMORY)) {
 			hints.may_have_kill =
 				stats->parts.memory.oom_kills != unit->counted_oom_kills;
-		} else if (!cgroup_stats_lack(hints.stats, CGROUP_MEMORY) &&
-			   unit->kind != UNIT_OTHER && unit->kind != UNIT_AGENT) {
+		} else if (!cgroup_stats_lack(hints.stats, CGROUP_MEMORY) && is_cgroup) {
 			if (!TAKE(knows_node, true))
 				node_had_kill = node_had_oom_kill(env, &usage->oom_kills);
 			hints.may_have_kill = node_had_kill;
