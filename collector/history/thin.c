@@ -326,12 +326,24 @@ static void round_usage(struct frame *frame)
 				(int64_t)round_to_bits(unit->usage.figures[rounded[i]], USAGE_BITS);
 }
 
+static bool has_counts_by_cpu(const struct frame *frame)
+{
+	array_for_each(row, &frame->counts)
+		if (labels_get(row->labels, CPU_LABEL))
+			return true;
+	return false;
+}
+
 static void fold_counts(struct thinner *thinner)
 {
+	bool folds = has_counts_by_cpu(thinner->frame);
+
+	thinner->out->adds_distinct_rows = !folds;
 	array_for_each(row, &thinner->frame->counts) {
 		struct count_row count = *row;
 
-		count.labels = without_label(thinner, row->labels, CPU_LABEL);
+		if (folds)
+			count.labels = without_label(thinner, row->labels, CPU_LABEL);
 		frame_add_count(thinner->out, &count);
 	}
 	array_for_each(row, &thinner->out->counts) {
@@ -360,6 +372,7 @@ struct frame *frame_thin(const struct frame *frame)
 	round_usage(out);
 	array_for_each(row, &frame->events)
 		frame_add_event(out, row);
+	frame_drop_row_index(out);
 	idmap_for_each(labels, &thinner.shortened)
 		labels_unref(labels);
 	idmap_done(&thinner.shortened);

@@ -79,7 +79,7 @@ void labels_unref(struct labels *labels)
 const char *labels_get(const struct labels *labels, const char *name)
 {
 	for (size_t i = 0; i < labels_count(labels); i++)
-		if (strcmp(labels->items[i].name, name) == 0)
+		if (labels->items[i].name[0] == name[0] && strcmp(labels->items[i].name, name) == 0)
 			return labels->items[i].value;
 	return NULL;
 }

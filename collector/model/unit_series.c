@@ -1,6 +1,8 @@
 #include "model/unit_series.h"
 
-#define INDEXED_FROM 96
+#include <string.h>
+
+#define INDEXED_FROM 256
 
 static struct series *find_indexed(struct unit_series *unit_series, uint64_t key)
 {
@@ -23,14 +25,15 @@ struct series *unit_series_find(struct unit_series *unit_series, uint64_t key)
 {
 	if (unit_series->count >= INDEXED_FROM && complete_index(unit_series))
 		return find_indexed(unit_series, key);
-	for (size_t tried = 0, at = unit_series->cursor; tried < unit_series->count;
-	     tried++, at++) {
-		if (at >= unit_series->count)
-			at = 0;
-		if (unit_series->series[at].key == key) {
-			unit_series->cursor = at;
+	for (size_t at = 0; at < unit_series->count; at++) {
+		const uint8_t *tag =
+			memchr(unit_series->tags + at, (uint8_t)key, unit_series->count - at);
+
+		if (!tag)
+			break;
+		at = tag - unit_series->tags;
+		if (unit_series->series[at].key == key)
 			return &unit_series->series[at];
-		}
 	}
 	return NULL;
 }
@@ -39,13 +42,19 @@ struct series *unit_series_append(struct unit_series *unit_series, const struct 
 {
 	if (unit_series->count == unit_series->capacity) {
 		size_t capacity = unit_series->capacity + MAX(8, unit_series->capacity / 4);
-		struct series *grown = reallocarray(unit_series->series, capacity, sizeof(*grown));
+		uint8_t *tags = realloc(unit_series->tags, capacity);
+		struct series *grown;
 
+		if (!tags)
+			return NULL;
+		unit_series->tags = tags;
+		grown = reallocarray(unit_series->series, capacity, sizeof(*grown));
 		if (!grown)
 			return NULL;
 		unit_series->series = grown;
 		unit_series->capacity = capacity;
 	}
+	unit_series->tags[unit_series->count] = (uint8_t)series->key;
 	unit_series->series[unit_series->count] = *series;
 	return &unit_series->series[unit_series->count++];
 }
@@ -68,6 +77,7 @@ void unit_series_remove(struct unit_series *unit_series, struct series *series)
 		idmap_done(&unit_series->index);
 	series_done(series);
 	*series = unit_series->series[--unit_series->count];
+	unit_series->tags[at] = (uint8_t)series->key;
 	/* The key is there, so this needs no memory. */
 	if (is_indexed && at < unit_series->count)
 		idmap_put(&unit_series->index, series->key, (void *)(at + 1));
@@ -116,6 +126,7 @@ void unit_series_free(struct unit_series *unit_series)
 	for (size_t i = 0; i < unit_series->count; i++)
 		series_done(&unit_series->series[i]);
 	free(unit_series->series);
+	free(unit_series->tags);
 	idmap_done(&unit_series->index);
 	labels_unref(unit_series->labels);
 	labels_unref(unit_series->path_labels);

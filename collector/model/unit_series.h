@@ -53,8 +53,8 @@ struct unit_series {
 	unsigned int leavers; /* of those, how many have left, and count until the next batch */
 	int64_t born_ms;      /* 0 if it is as old as the agent */
 	struct series *series;
+	uint8_t *tags; /* the low byte of each one's key, so that a search touches little memory */
 	size_t count, capacity;
-	size_t cursor;	    /* sources come in the same order each time, so look here first */
 	struct idmap index; /* key to position + 1, in large ones */
 	TAILQ_ENTRY(unit_series) link;
 };

@@ -89,7 +89,7 @@ void group_set_done(struct group_set *set)
 struct event *group_set_find(const struct group_set *set, const char *label)
 {
 	group_set_for_each(event, set)
-		if (strcmp(event->label, label) == 0)
+		if (event->label == label || strcmp(event->label, label) == 0)
 			return event;
 	return NULL;
 }
