@@ -29,7 +29,8 @@ pytestmark = pytest.mark.skipif(LAYOUT == "v1" or KERNEL < (6, 1), reason="needs
 @pytest.fixture
 def start(cgroups, start_agent):
     def start_with(reader, **settings):
-        wrapper = [workload("deny"), errno.ENOSYS, "bpf"] if reader == "cgroup files" else []
+        wrapper = [workload("deny"), errno.ENOSYS, "bpf"] if reader == "cgroup files" else [
+            "setpriv", "--bounding-set=-sys_admin"]
         agent = start_agent({**dict.fromkeys(["counters", *WAIT_SOURCES], False), "cadvisor": True,
                              "cgroups": only(cgroups.path), **settings},
                             wrapper=wrapper, args=["--verbose"])

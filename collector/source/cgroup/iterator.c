@@ -223,8 +223,8 @@ DEFINE_CLEANUP(struct cgroup_iterator *, cgroup_iterator_free)
 static int attach_mount(struct cgroup_iterator *iterator, const struct cgroupfs *cgroupfs, int use)
 {
 	const struct hierarchy *hierarchy = &cgroupfs->hierarchies[use];
-	union bpf_iter_link_info info = {};
-	struct bpf_iter_attach_opts options = { sizeof(options), &info, sizeof(info) };
+	union bpf_iter_link_info info;
+	struct bpf_iter_attach_opts options;
 	struct mount_walk *mount;
 	int first = 0;
 
@@ -236,6 +236,12 @@ static int attach_mount(struct cgroup_iterator *iterator, const struct cgroupfs 
 	mount->parts |= parts_by_use[use];
 	if (mount->link)
 		return 0;
+	/* libbpf and the kernel want zeros in the padding too. */
+	memset(&options, 0, sizeof(options));
+	memset(&info, 0, sizeof(info));
+	options.sz = sizeof(options);
+	options.link_info = &info;
+	options.link_info_len = sizeof(info);
 	info.cgroup.order = BPF_CGROUP_ITER_DESCENDANTS_PRE;
 	info.cgroup.cgroup_fd = hierarchy->fd;
 	mount->link = bpf_program__attach_iter(iterator->skeleton->progs.cgmeter_stats, &options);
