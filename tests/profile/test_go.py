@@ -169,7 +169,7 @@ def addr2line(compiler, program, offsets):
 
 def check_real_program(cgroups, home, compiler, program, *command):
     unit = cgroups.named("real")
-    with Recording(home / "cpu.pprof", "real", "--event", "cpu-clock", frequency=999):
+    with Recording(home / "cpu.pprof", unit.path, "--event", "cpu-clock", frequency=999):
         assert unit.spawn(*command, stdout=None).wait() == 0
     samples = [(stack, count) for labels, stack, count in read_pprof(home / "cpu.pprof")
                if labels["thread"] == Path(program).name]

@@ -41,7 +41,7 @@ def let_run(cgroup, seconds=0.4):
 
 
 def profile_of(cgroup, home):
-    with Recording(home / "cpu.folded", "app", "--event", "cpu-clock") as made:
+    with Recording(home / "cpu.folded", cgroup.path, "--event", "cpu-clock") as made:
         let_run(cgroup)
     return made
 
@@ -111,7 +111,7 @@ def test_jvm_also_after_its_map_is_written_anew(cgroups, tmp_path, shop):
     unit = cgroups.named("app")
     java = start(unit, *JAVA, "-XX:+PreserveFramePointer", *shop)
     write_perf_map(unit)
-    with Recording(tmp_path / "cpu.folded", "app", "--event", "cpu-clock") as made:
+    with Recording(tmp_path / "cpu.folded", unit.path, "--event", "cpu-clock") as made:
         let_run(unit)
         print(file=java.stdin, flush=True)
         java.stdout.readline()

@@ -14,7 +14,7 @@ from toolchains import PROGRAMS, output_of
 
 def profile_of(cgroups, home, *command):
     unit = cgroups.named("app")
-    with Recording(home / "cpu.folded", "app", "--event", "cpu-clock") as made:
+    with Recording(home / "cpu.folded", unit.path, "--event", "cpu-clock") as made:
         assert unit.spawn(*command).wait() == 0
     return made
 
@@ -90,13 +90,13 @@ def test_code_that_was_moved_onto_huge_pages_keeps_its_names(cgroups, tmp_path, 
 def test_node_on_large_pages(cgroups, tmp_path):
     script = """console.log();
         for (;;) JSON.parse(JSON.stringify({a: [1, 2, 3], b: "x".repeat(100)}))"""
-    node = cgroups.named("app").spawn("node", "--use-largepages=on", "-e", script,
-                                      stderr=subprocess.DEVNULL)
+    unit = cgroups.named("app")
+    node = unit.spawn("node", "--use-largepages=on", "-e", script, stderr=subprocess.DEVNULL)
     node.stdout.readline()
     if not re.search(r"[02468ace]00000 r-xp 00000000 00:00 0 *\n.* r-xp .*node",
                      Path(f"/proc/{node.pid}/maps").read_text()):
         pytest.skip("this node moves no code, or the kernel has no transparent huge pages")
-    output_of(*Recording(tmp_path / "cpu.folded", "app", "--duration", "1s").command)
+    output_of(*Recording(tmp_path / "cpu.folded", unit.path, "--duration", "1s").command)
     stacks = Recording(tmp_path / "cpu.folded").stacks("app")
     assert sum(n for stack, n in stacks.items() if "v8::internal::Json" in stack) > (
         stacks.total() / 2), stacks
