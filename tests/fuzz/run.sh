@@ -25,7 +25,8 @@ write_seeds() {
 	mini_debug)
 		echo 'static int a(void) { return 1; } int b(void) { return a(); }' |
 			gcc -xc -c -o "$directory/object" -
-		xz -kf "$directory/object"
+		# Not the object: packed, it would take its place in the corpus, where no change survives.
+		echo text | xz >"$directory/packed"
 		;;
 	pod) cp tests/data/kubernetes/*pod.json "$directory" ;;
 	runtime_file) cp tests/data/kubernetes/*bundle.json "$directory" ;;
