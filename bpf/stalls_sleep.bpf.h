@@ -142,6 +142,7 @@ static __always_inline enum stall_reason disk_reason(const struct task_note *not
  * Returns whether only the stack can tell more. In a page fault, the disk may be the swap. A sleep
  * that does not follow a request at once may be for a network filesystem.
  */
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): libbpf sets the size of a bit field */
 static __always_inline bool describe_uninterruptible(struct open_stall *stall, bool is_current,
 						     bool is_in_syscall, __u32 state)
 {
@@ -168,6 +169,7 @@ static __always_inline bool describe_uninterruptible(struct open_stall *stall, b
 	stall->key.reason = disk_reason(stall->key.disk ? note : NULL, state);
 	return (stall->key.disk && !follows_request) || !is_in_syscall;
 }
+/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
 static __noinline __u64 stack_place(void *context)
 {

@@ -70,16 +70,16 @@ static uint32_t take_chain(const struct waiting_task *task, uint64_t *ret)
 
 static FILE *open_iterator(const struct wait_descriptors *descriptors)
 {
-	_cleanup_close_ int fd = -1;
 	uint32_t first;
 	FILE *file;
+	int fd;
 
 	if (bpf_map_get_next_key(descriptors->fds[WAIT_PENDING_FD], NULL, &first) < 0)
 		return NULL;
 	fd = bpf_iter_create(descriptors->fds[WAIT_ITERATOR_FD]);
 	file = fd < 0 ? NULL : fdopen(fd, "r");
-	if (file)
-		fd = -1;
+	if (!file)
+		closep(&fd);
 	return file;
 }
 

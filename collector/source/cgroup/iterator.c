@@ -14,12 +14,11 @@
 #define PATIENCE_NS (100 * NS_PER_MS)
 #define DEPTH_MAX 64
 
-#define PART(member)                                                             \
-	{                                                                        \
-		offsetof(struct cgroup_parts, member), sizeof(all_parts->member) \
+#define PART(member)                                                                          \
+	{                                                                                     \
+		offsetof(struct cgroup_parts, member), sizeof((struct cgroup_parts){}.member) \
 	}
 
-static const struct cgroup_parts *const all_parts;
 /* By the number of their bit. */
 static const struct {
 	size_t offset, size;
