@@ -106,6 +106,7 @@ static int load(struct binaries *binaries, struct binary *binary)
 					  ++binaries->handles };
 	int err = parser_start(&binaries->parser);
 
+	request.has_own_times = tenant_file_has_own_times(binary->fd);
 	err = err ?: ask(binaries, request, binary->fd, binary->key);
 	if (err < 0)
 		return err;

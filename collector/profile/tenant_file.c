@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -87,4 +86,14 @@ uint64_t file_stamp(int fd)
 		return 0;
 	stamp = hash_u64(hash_u64(hash_seed(), status.st_ino), status.st_size);
 	return hash_u64(hash_u64(stamp, status.st_mtim.tv_sec), status.st_mtim.tv_nsec) | 1;
+}
+
+bool tenant_file_has_own_times(int fd)
+{
+	struct statfs filesystem;
+	struct statx status;
+
+	return fstatfs(fd, &filesystem) == 0 && filesystem.f_type != FUSE_SUPER_MAGIC &&
+	       statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
+	       status.stx_mask & STATX_BTIME;
 }

@@ -131,6 +131,24 @@ def test_programs_that_differ_only_in_their_tables_keep_their_own_names(cgroups,
     assert made.stacks("original").share("main.spin") > 0.7
 
 
+def test_twins_in_images_with_the_same_inodes_keep_their_own_names(cgroups, tmp_path):
+    original = build(tmp_path, "debian", "static").read_bytes()
+    for name in "spin", "twin":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "app").write_bytes(
+            original.replace(b"main.spin\0", f"main.{name}\0".encode()))
+        (tmp_path / name / "app").chmod(0o755)
+        output_of("mksquashfs", tmp_path / name, tmp_path / f"{name}.img", "-all-time", "0",
+                  "-noD")
+    with Recording(tmp_path / "cpu.folded", "--event", "cpu-clock") as made:
+        for name in "spin", "twin":
+            cgroups.named(name).run(
+                "unshare", "--mount", "sh", "-ec", 'mount -r "$0.img" "$0"; "$0/app" inlined $1',
+                tmp_path / name, MILLISECONDS)
+    for name in "spin", "twin":
+        assert made.stacks(name).share(f"main.{name}") > 0.5
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("compiler", ["debian", "newest"])
 def test_arm64(tmp_path, compiler):

@@ -161,8 +161,8 @@ static uint64_t digest_of(const struct image *image, uint64_t digest)
 }
 
 /*
- * Go's tables are too large to digest, so such a program is shared only among those who run the
- * very same file, as the containers of one image do. No tenant can set a file's time of change.
+ * Go's tables are large. So where the kernel sets a file's time of change, such a program is shared
+ * only among those who run the very same file, as the containers of one image do.
  */
 static uint64_t digest_of_inode(int fd, uint64_t digest)
 {
@@ -172,6 +172,19 @@ static uint64_t digest_of_inode(int fd, uint64_t digest)
 	/* An overlay puts the number of the layer into the high bits. */
 	digest = hash_u64(hash_u64(digest, (uint32_t)status.st_ino), status.st_size);
 	return hash_u64(hash_u64(digest, status.st_ctim.tv_sec), status.st_ctim.tv_nsec);
+}
+
+static uint64_t digest_of_go(const struct object *object, uint64_t digest)
+{
+	digest = hash_u64(digest_of(&object->main, digest), object->go.text);
+	for (int i = 0; i < GO_PARTS; i++) {
+		const struct extent *part = &object->go.parts[i];
+
+		for (uint64_t at = 0; at < part->size; at += DIGESTED_MAX)
+			digest = digest_range(digest, object->go.fd, part->offset + at,
+					      part->size - at);
+	}
+	return digest;
 }
 
 static const char *build_id_of(Elf *elf, char out[2 * BUILD_ID_MAX + 1])
@@ -195,10 +208,12 @@ int object_load(struct object *object, int fd, const struct parser_request *requ
 	if (err < 0)
 		return err;
 	reply->has_dwarf = has_dwarf_within(object->main.elf, UINT64_MAX);
-	if (may_be_go(object->main.elf) && go_module_find(object->main.elf, fd, &object->go))
+	if (!may_be_go(object->main.elf) || !go_module_find(object->main.elf, fd, &object->go))
+		reply->digest = digest_of(&object->main, request->seed);
+	else if (request->has_own_times)
 		reply->digest = digest_of_inode(fd, request->seed);
 	else
-		reply->digest = digest_of(&object->main, request->seed);
+		reply->digest = digest_of_go(object, request->seed);
 	object->unpacked_size_max = request->unpacked_size_max;
 	reply_add_text(reply, build_id_of(object->main.elf, build_id));
 	reply_add_text(reply, dwelf_elf_gnu_debuglink(object->main.elf, &checksum));

@@ -27,6 +27,7 @@ struct parser_request {
 	uint64_t seed;		    /* of the digest */
 	uint64_t dwarf_size_max;    /* more DWARF than this in a file is left unread */
 	uint64_t unpacked_size_max; /* and so is more MiniDebugInfo than this */
+	uint64_t has_own_times;	    /* see tenant_file_has_own_times() */
 };
 
 struct parser_reply {
