@@ -79,6 +79,29 @@ static struct stack_frame user_frame(const struct mapping *mapping, const struct
 	return frame;
 }
 
+/*
+ * glibc's clone() and clone3() end their rules just before the system call, since parent and child
+ * go on with different stacks. In the parent, whose result is not 0, those rules still hold.
+ */
+static const struct site *site_before_clone(struct machine_model *machine, struct process *process,
+					    const struct mapping *mapping,
+					    const struct unwinder *unwinder)
+{
+#ifdef __x86_64__
+	const uint64_t system_call_size = 2, result_register = 0;
+	uint64_t before = unwinder_address(unwinder) - system_call_size - 1;
+	const struct site *site;
+
+	if (!mapping->file || before < mapping->start || !unwinder->registers[result_register])
+		return NULL;
+	site = binaries_find(&machine->binaries, process, mapping, before);
+	return site && site->rules.are_known ? site : NULL;
+#else
+	(void)machine, (void)process, (void)mapping, (void)unwinder;
+	return NULL;
+#endif
+}
+
 static void add_user_frames(struct machine_model *machine, struct process *process,
 			    const struct sample_record *sample, struct call_chain *chain)
 {
@@ -97,6 +120,8 @@ static void add_user_frames(struct machine_model *machine, struct process *proce
 		}
 		site = binaries_find(&machine->binaries, process, mapping, address);
 		chain->frames[chain->depth++] = user_frame(mapping, site, address);
+		if (chain->depth == first + 1 && site && !site->rules.are_known)
+			site = site_before_clone(machine, process, mapping, &unwinder) ?: site;
 		goes_on = unwinder_step(&unwinder, site ? &site->rules : NULL);
 	}
 	if (goes_on || unwinder.is_cut)
