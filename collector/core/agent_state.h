@@ -55,6 +55,8 @@ int collect_start(struct agent *agent);
 void collect_configure(struct agent *agent, const struct config *old);
 /* Reads all sources, ends the frame, and brings the series up to date. */
 void collect_sources(struct agent *agent, bool is_last);
+/* The same, and ends the sampling and hands its last profiles to the sinks. */
+void collect_last_profiles(struct agent *agent);
 /* Reads the sources, closes the interval and hands the batch to the sinks. */
 void collect_batch(struct agent *agent, bool is_last);
 

@@ -124,6 +124,14 @@ static void submit_profile(struct profile *profile, void *context)
 	sinks_submit_profile(context, profile);
 }
 
+void collect_last_profiles(struct agent *agent)
+{
+	agent_count_waits(agent);
+	profiling_wind_down(&agent->profiling);
+	collect_sources(agent, false);
+	profiling_deliver(&agent->profiling, true, submit_profile, &agent->sinks);
+}
+
 void collect_batch(struct agent *agent, bool is_last)
 {
 	_cleanup_(batch_unrefp) struct batch *batch = NULL;

@@ -69,6 +69,15 @@ uint32_t profiling_wait_frequency(const struct config *config)
 									       : 0;
 }
 
+bool profiling_must_end(const struct profiling *profiling, const struct config *old,
+			const struct config *new)
+{
+	return profiling->frequency &&
+	       (!new->profile.enabled || !has_destination(new) ||
+		new->profile.frequency != profiling->frequency ||
+		profiling_wait_frequency(new) != profiling_wait_frequency(old));
+}
+
 void profiling_configure_waits(struct profiling *profiling, const struct config *config)
 {
 	uint32_t frequency = profiling_wait_frequency(config);
@@ -186,7 +195,7 @@ void profiling_collect(struct profiling *profiling)
 	set_problem(profiling->component, profiling->wait_error.text[0], "off_cpu", "unavailable",
 		    profiling->wait_error.text);
 	if (profiling->wait_sampler.frequency)
-		series_store_lost(profiling->store, "profile", "waiters_full",
+		series_store_lost(profiling->store, "profile", "waits_full",
 				  wait_sampler_take_lost(&profiling->wait_sampler));
 	for (enum profiler_figure figure = 0; figure < PROFILER_FIGURES; figure++) {
 		uint64_t count = profiling->report.figures[figure] - before.figures[figure];

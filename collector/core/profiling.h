@@ -41,6 +41,9 @@ void profiling_collect(struct profiling *profiling);
 
 /* At which frequency continuous profiling samples waits; 0 if it does not. */
 uint32_t profiling_wait_frequency(const struct config *config);
+/* Whether a change of the configuration ends the profiler that runs. */
+bool profiling_must_end(const struct profiling *profiling, const struct config *old,
+			const struct config *new);
 /* Starts or stops the wait sampler, while no kind of wait runs. profiling_configure() follows. */
 void profiling_configure_waits(struct profiling *profiling, const struct config *config);
 /* Starts, stops or restarts continuous profiling. */

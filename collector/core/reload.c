@@ -30,7 +30,10 @@ static int apply(struct agent *agent, struct config *config, struct error *error
 	const struct config *old = agent->config;
 
 	/* What happened so far belongs to the units and events as they were. */
-	collect_sources(agent, false);
+	if (profiling_must_end(&agent->profiling, old, config))
+		collect_last_profiles(agent);
+	else
+		collect_sources(agent, false);
 	agent->config = config;
 	tagging_reconfigure(agent->tagging, config);
 	discovery_reconfigure(agent->discovery, config);
