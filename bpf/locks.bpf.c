@@ -442,7 +442,7 @@ int lock_inspect(__u64 *args)
 	    __sync_val_compare_and_swap(&slot->wait.queued_ns, wait.queued_ns,
 					wait.queued_ns - unfinished.ns) != wait.queued_ns)
 		return 0;
-	wait_sample_later(probe_waiter_id(search.task), unfinished.cgroup, WAIT_GROUP_LOCK,
+	wait_sample_later(search.task, unfinished.cgroup, WAIT_GROUP_LOCK,
 			  lock_sample_key(unfinished.cgroup, unfinished.holder), unfinished.ns);
 	return 1;
 }

@@ -67,6 +67,16 @@ int off_cpu_kprobe(void *context)
 	return 0;
 }
 
+/* A task that is picked after its last arrival would leave its sample behind. */
+SEC("tp_btf/sched_process_free")
+int off_cpu_free(__u64 *args)
+{
+	__u32 tid = ((const struct task_struct *)args[0])->pid;
+
+	bpf_map_delete_elem(&wait_pending, &tid);
+	return 0;
+}
+
 static __always_inline __u32 pid_for_reader(const struct task_struct___off_cpu *task)
 {
 	const struct task_struct___off_cpu *reader = (const void *)bpf_get_current_task_btf();
@@ -103,7 +113,7 @@ int off_cpu_waiting(struct bpf_iter__task *context)
 		return 0;
 	tid = task->pid;
 	sample = bpf_map_lookup_elem(&wait_pending, &tid);
-	if (!sample || sample->switches != waiter_id_of(task) >> 32)
+	if (!sample || sample->switches != switches_of(task))
 		return 0;
 	__builtin_memset(&found, 0, sizeof(found));
 	found.host_tid = tid;
@@ -111,7 +121,7 @@ int off_cpu_waiting(struct bpf_iter__task *context)
 	found.tid = pid_for_reader(more);
 	found.has_user_stack = has_readable_stack(task);
 	found.switches = sample->switches;
-	found.cgroup_id = perf_cgroup_id(task);
+	found.cgroup_id = perf_cgroup_id(address_of(task));
 	if (!(task->flags & PF_KTHREAD))
 		bpf_probe_read_kernel(found.registers,
 				      sizeof(__u64) *

@@ -137,7 +137,7 @@ static __always_inline void sched_account(struct sched_cpu *cpu, __u32 cpu_numbe
 	here_ns = min_u64(here_ns, now - min_u64(now, cpu->since));
 	here_ns -= min_u64(here_ns, counted_ns);
 	if (wait_sample_hz)
-		cpu->splits[0].waiter = waiter_id_of(task);
+		cpu->splits[0].waiter = address_of(task);
 	sched_describe_wait(cpu, cpu_number, task, now - here_ns, now);
 	sched_split_wait(SPLIT_ID(cpu_number, 0), here_ns, arrives);
 }

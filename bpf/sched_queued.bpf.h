@@ -74,7 +74,7 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 
 	split->victim = unit_cgroup_id(probe_cgroup_id((const void *)task));
 	if (wait_sample_hz)
-		split->waiter = probe_waiter_id(address);
+		split->waiter = address;
 	split->place.copy = !sched_copy;
 	split->age_ns = now - queued;
 	split->weight = WEIGHT_ONE;

@@ -50,7 +50,7 @@ struct split {
 	__u64 age_ns; /* of the whole wait, if it counts for the maximum */
 	__u64 turns;  /* a measure of the work done, ever */
 	__u64 self_ns, idle_ns, quota_ns, class_ns[SCHED_CLASS_UNKNOWN];
-	__u64 waiter, unsampled_ns; /* for an off-CPU profile */
+	__u64 waiter, unsampled_ns; /* for an off-CPU profile: the task's address, and the rest */
 	struct sums_place place;
 	struct sched_local_pair part; /* not on the stack, which has too little room */
 	__u32 weight;
@@ -124,7 +124,7 @@ static __always_inline void sample_part(struct split *split, __u64 key, __u64 ns
 	if (!wait_sample_hz)
 		return;
 	split->unsampled_ns -= min_u64(ns, split->unsampled_ns);
-	wait_sample_pending(split->waiter, split->victim, WAIT_GROUP_CPU_CLASS, key, ns);
+	wait_sample_later(split->waiter, split->victim, WAIT_GROUP_CPU_CLASS, key, ns);
 }
 
 /* The functions that are not static are verified once each, not once for each turn of a loop. */

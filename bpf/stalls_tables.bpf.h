@@ -252,9 +252,9 @@ __noinline int stall_add(const struct stall_key *key, __u64 ns, __u64 whole_ns, 
 	return 0;
 }
 
-static __always_inline void stall_sample(__u64 waiter, const struct stall_key *key, __u64 ns)
+static __always_inline void stall_sample(__u64 task, const struct stall_key *key, __u64 ns)
 {
-	wait_sample_later(waiter, key->victim, key->reason + WAIT_GROUP_MASK, stall_sample_key(key),
+	wait_sample_later(task, key->victim, key->reason + WAIT_GROUP_MASK, stall_sample_key(key),
 			  ns);
 }
 
@@ -264,8 +264,7 @@ static __always_inline int sleep_add_part(const struct open_stall *stall,
 					  bool has_ended)
 {
 	if (wait_sample_hz)
-		stall_sample(waiter_id(stall->tid, stall->switches), key,
-			     weighted(ns, stall->weight));
+		stall_sample(stall->task, key, weighted(ns, stall->weight));
 	return stall_add(key, ns, whole_ns, has_ended, stall->weight);
 }
 
@@ -273,7 +272,7 @@ static __always_inline int sleep_add_part(const struct open_stall *stall,
 static __always_inline void stall_add_own(const struct stall_key *key, __u64 ns, __u32 weight)
 {
 	if (wait_sample_hz)
-		stall_sample(waiter_id_of(current_task()), key, weighted(ns, weight));
+		stall_sample(bpf_get_current_task(), key, weighted(ns, weight));
 	stall_add(key, ns, ns, true, weight);
 }
 

@@ -47,7 +47,7 @@ struct {
 	__type(value, struct wait_piles);
 } wait_piles SEC(".maps");
 
-/* Samples for which wait_pending or wait_stackless had no room. */
+/* Samples for which wait_stackless had no room. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
@@ -62,7 +62,8 @@ struct {
 	__type(value, struct pending_sample);
 } wait_pending SEC(".maps");
 
-/* The time of the samples that found no room in their ring, and so have no stack. */
+/* The time of the samples that found no room in their ring or in wait_pending, and so have no
+ * stack. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, WAIT_STACKLESS_KEYS);
@@ -101,25 +102,23 @@ enum cgroup_subsys_id___waiter {
 	perf_event_cgrp_id___waiter,
 };
 
-/* Identifies a task and its present wait. */
-static __always_inline __u64 waiter_id(__u32 tid, __u64 switches)
+/* The id that a perf sample of that task would have. */
+static __always_inline __u64 perf_cgroup_id(__u64 task)
 {
-	return switches << 32 | tid;
+	const struct cgroup_subsys_state *state = (const void *)read_word(
+		(__u64)BPF_CORE_READ((struct task_struct *)task, cgroups) +
+		bpf_core_field_offset(struct css_set, subsys) +
+		sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id___waiter,
+						     perf_event_cgrp_id___waiter));
+
+	return BPF_CORE_READ(state, cgroup, kn, id);
 }
 
-static __always_inline __u64 waiter_id_of(const void *typed_task)
+static __always_inline __u64 switches_of(const void *typed_task)
 {
 	const struct task_struct___waiter *task = typed_task;
 
-	return waiter_id(task->pid, task->nvcsw + task->nivcsw);
-}
-
-static __always_inline __u64 probe_waiter_id(__u64 address)
-{
-	const struct task_struct___waiter *task = (const void *)address;
-
-	return waiter_id(BPF_CORE_READ(task, pid),
-			 BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw));
+	return task->nvcsw + task->nivcsw;
 }
 
 /* The step doubles as the picks of a second add up, so their number grows only as a logarithm. */
@@ -151,13 +150,16 @@ static __always_inline struct wait_pile *wait_pile_of(struct wait_piles *cpu, __
  * How much waiting this wait stands for; 0 if it is not picked. A long one stands for itself. Short
  * ones pile up, and the one that takes the pile over half a step stands for a whole one.
  */
-static __always_inline __u64 wait_weigh(__u64 victim, __u32 kind, __u64 ns)
+__noinline __u64 wait_weigh(__u64 victim, __u32 kind, __u64 ns)
 {
 	__u32 number = 0, step_ns;
-	struct wait_piles *cpu = bpf_map_lookup_elem(&wait_piles, &number);
+	struct wait_piles *cpu;
 	struct wait_pile *pile;
 	__u8 second;
 
+	if (!wait_sample_hz || !ns)
+		return 0;
+	cpu = bpf_map_lookup_elem(&wait_piles, &number);
 	if (!cpu)
 		return 0;
 	pile = wait_pile_of(cpu, victim, kind);
@@ -196,73 +198,67 @@ static __always_inline void pending_add(struct pending_sample *sample, __u64 key
 		part->key = key;
 }
 
+/* Not on the stack, of which the deepest calls use all that Linux 6.1 allows. */
+static const __u32 wait_first_key;
+
 static __always_inline void wait_lose_sample(void)
 {
-	__u64 *lost = bpf_map_lookup_elem(&wait_losses, &(__u32){ 0 });
+	__u64 *lost = bpf_map_lookup_elem(&wait_losses, &wait_first_key);
 
 	if (lost)
 		++*lost;
 }
 
-/* Call it through wait_sample_later(). */
-__noinline int wait_sample_pending(__u64 waiter, __u64 victim, __u32 kind, __u64 key, __u64 ns)
+static __always_inline void wait_keep_stackless(__u64 task, __u64 key, __u64 ns)
 {
+	struct stackless_key where = { perf_cgroup_id(task), key };
+	static const __u64 zero;
+	__u64 *sum;
+
+	bpf_map_update_elem(&wait_stackless, &where, &zero, BPF_NOEXIST);
+	sum = bpf_map_lookup_elem(&wait_stackless, &where);
+	if (sum)
+		__sync_fetch_and_add(sum, ns);
+	else
+		wait_lose_sample();
+}
+
+/* Call it through wait_sample_later(). */
+__noinline int wait_sample_pending(__u64 address, __u64 key, __u64 ns)
+{
+	const struct task_struct___waiter *task = (const void *)address;
 	static const struct pending_sample zeros;
 	struct pending_sample *sample;
-	__u32 tid = waiter;
+	__u64 switches;
+	__u32 tid;
 
 	if (!wait_sample_hz || !ns)
 		return 0;
-	ns = wait_weigh(victim, kind, ns);
-	if (!ns)
-		return 0;
+	tid = BPF_CORE_READ(task, pid);
 	sample = bpf_map_lookup_elem(&wait_pending, &tid);
-	if (!sample || sample->switches != waiter >> 32) {
-		bpf_map_update_elem(&wait_pending, &tid, &zeros, BPF_ANY);
+	if (!sample) {
+		bpf_map_update_elem(&wait_pending, &tid, &zeros, BPF_NOEXIST);
 		sample = bpf_map_lookup_elem(&wait_pending, &tid);
 	}
 	if (!sample) {
-		wait_lose_sample();
+		wait_keep_stackless(address, key, ns);
 		return 0;
 	}
-	sample->switches = waiter >> 32;
+	switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+	if (sample->switches != switches)
+		*sample = (struct pending_sample){ .switches = switches };
 	pending_add(sample, key, ns);
 	return 0;
 }
 
 /* For a part of any task's wait. A macro, so that without a profile no argument is computed. */
-#define wait_sample_later(waiter, victim, kind, key, ns)                    \
-	do {                                                                \
-		if (wait_sample_hz)                                         \
-			wait_sample_pending(waiter, victim, kind, key, ns); \
+#define wait_sample_later(task_address, victim, kind, key, ns)                        \
+	do {                                                                          \
+		__u64 picked_ns_ = wait_sample_hz ? wait_weigh(victim, kind, ns) : 0; \
+                                                                                      \
+		if (picked_ns_)                                                       \
+			wait_sample_pending(task_address, key, picked_ns_);           \
 	} while (0)
-
-/* The id that a perf sample of that task would have. */
-static __always_inline __u64 perf_cgroup_id(const struct task_struct *task)
-{
-	const struct cgroup_subsys_state *state = (const void *)read_word(
-		address_of(task->cgroups) + bpf_core_field_offset(struct css_set, subsys) +
-		sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id___waiter,
-						     perf_event_cgrp_id___waiter));
-
-	return BPF_CORE_READ(state, cgroup, kn, id);
-}
-
-static __noinline void wait_keep_stackless(const struct wait_part *parts)
-{
-	struct stackless_key key = { perf_cgroup_id(bpf_get_current_task_btf()) };
-
-	for (int i = 0; i < WAIT_SAMPLE_PARTS && parts[i].ns; i++) {
-		__u64 *sum;
-
-		key.key = parts[i].key;
-		sum = bpf_map_lookup_elem(&wait_stackless, &key);
-		if (sum)
-			__sync_fetch_and_add(sum, parts[i].ns);
-		else if (bpf_map_update_elem(&wait_stackless, &key, &parts[i].ns, BPF_NOEXIST) < 0)
-			wait_lose_sample();
-	}
-}
 
 /* An interrupt may flush too, so the sample is whose deletion succeeds. */
 static __noinline void wait_write_pending(void *context)
@@ -275,11 +271,14 @@ static __noinline void wait_write_pending(void *context)
 		return;
 	sample = *pending;
 	if (bpf_map_delete_elem(&wait_pending, &tid) < 0 ||
-	    sample.switches != waiter_id_of(bpf_get_current_task_btf()) >> 32)
+	    sample.switches != switches_of(bpf_get_current_task_btf()))
 		return;
 	if (bpf_perf_event_output(context, &wait_events, BPF_F_CURRENT_CPU, sample.parts,
-				  sizeof(sample.parts)) == -WAIT_ENOSPC)
-		wait_keep_stackless(sample.parts);
+				  sizeof(sample.parts)) != -WAIT_ENOSPC)
+		return;
+	for (int i = 0; i < WAIT_SAMPLE_PARTS && sample.parts[i].ns; i++)
+		wait_keep_stackless(bpf_get_current_task(), sample.parts[i].key,
+				    sample.parts[i].ns);
 }
 
 /* Writes the current task's pending sample, to which the kernel adds registers and stacks. */
@@ -296,7 +295,7 @@ static __always_inline void wait_sample_flush(void *context)
 static __always_inline void wait_sample_now(void *context, __u64 victim, __u32 kind, __u64 key,
 					    __u64 ns)
 {
-	struct wait_part part = { key, ns ? wait_weigh(victim, kind, ns) : 0 };
+	struct wait_part part = { key, wait_weigh(victim, kind, ns) };
 	struct wait_piles *cpu = bpf_map_lookup_elem(&wait_piles, &(__u32){ 0 });
 	struct wait_pile *pile;
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -25,6 +26,17 @@ WAITER = workload("waiter")
 FOR_EVER_US = 3600_000_000
 # Waits once, for 0.3 s, for a lock that it holds itself.
 OWN_LOCK = 'exec 9>"$0"; flock 9; exec 8>"$0"; ! flock -w 0.3 8'
+# That many threads start in pthread_mutex_lock(), on a mutex that is taken.
+CROWD_ON_A_MUTEX = """import ctypes, sys
+libc, mutex, options = ctypes.CDLL(None), *(ctypes.create_string_buffer(128) for _ in "12")
+libc.pthread_mutex_lock(mutex)
+libc.pthread_attr_init(options)
+libc.pthread_attr_setstacksize(options, 131072)
+for _ in range(int(sys.argv[1])):
+    assert not libc.pthread_create(ctypes.byref(ctypes.c_ulong()), options,
+                                   libc.pthread_mutex_lock, mutex)
+print(flush=True)
+input()"""
 # Each unit's wait: its resource, its leaf frame, and frames of its stack. The workloads are built
 # without frame pointers.
 WAITS = {
@@ -32,10 +44,9 @@ WAITS = {
     "limited": ("cpu", "[quota]", "work"),
     "queued": ("file_lock", "[neighbour holder]", "take_flock;flock"),
     "threads": ("mutex", "[self]", "work"),
-    "forker": ("blocked", "[unknown]", "kernel_clone_[k]"),
+    "forker": ("blocked", "[unknown]", "do_vfork;clone"),
     "piper": ("lock", "[self]", "start_thread"),
     "reader": ("io", None, "do_read"),
-    "cramped": ("memory", "[quota]", "do_read"),
 }
 
 
@@ -68,7 +79,7 @@ def scene(tmp_path_factory):
     with CgroupTree() as tree, \
             tempfile.TemporaryDirectory(prefix="cgmeter-", dir="/var/tmp") as files:
         units = {name: tree.named(name, ["cpu", "memory"])
-                 for name in (*WAITS, "hog", "holder", "idler")}
+                 for name in (*WAITS, "cramped", "hog", "holder", "idler")}
         subprocess.run(["dd", "if=/dev/zero", f"of={files}/data", "bs=1M", "count=64",
                         "oflag=direct", "status=none"], check=True)
         try:
@@ -86,12 +97,16 @@ def scene(tmp_path_factory):
         yield SimpleNamespace(units=units, made=made, recording=directory / "recording")
 
 
+def why(scene, name):
+    return parsed(cgmeter("why", scene.units[name].path, "--input", scene.recording,
+                          "--format", "json"))
+
+
 @pytest.mark.host_only
 @pytest.mark.parametrize("name", WAITS)
 def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
     resource, leaf, frames = WAITS[name]
-    answer = parsed(cgmeter("why", scene.units[name].path, "--input", scene.recording,
-                            "--format", "json"))
+    answer = why(scene, name)
     stacks, kind = scene.made.stacks(name), f"[wait {resource}]"
     waited = answer[f"{resource}_wait_seconds"]
     print(scene.made.log, *stacks.most_common(3), sep="\n")
@@ -110,6 +125,18 @@ def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
         assert blamed > 0.1
         sampled = stacks.having(f"{kind};{leaf}") / 1e6
         assert sampled == pytest.approx(blamed, abs=0.05 + 0.15 * waited)
+
+
+@pytest.mark.host_only
+def test_reads_at_a_memory_limit_are_split_between_memory_and_the_disk(scene):
+    """Refaults are told from other reads from the second second on, which begins at different times
+    for the two. So only their sum must agree."""
+    answer, stacks = why(scene, "cramped"), scene.made.stacks("cramped")
+    sampled = stacks.having("[wait memory]") + stacks.having("[wait io]")
+
+    assert sampled / 1e6 == pytest.approx(answer["memory_wait_seconds"] + answer["io_wait_seconds"],
+                                          rel=0.1, abs=0.05)
+    assert stacks.having("do_read", "[wait memory];[quota]") > 0.2 * sampled > 0
 
 
 @pytest.mark.host_only
@@ -161,6 +188,18 @@ def test_waits_keep_their_time_and_culprit_while_the_rings_are_full(cgroups, tmp
         forker.kill()
         made.process.send_signal(signal.SIGCONT)
     assert 0.2 < made.stacks("app").having("[stack lost];[wait file_lock];[self]") / 1e6 < 0.5
+
+
+@pytest.mark.host_only
+def test_more_waiters_than_there_is_room_for_keep_their_time(cgroups, tmp_path):
+    unit, count = cgroups.named("app"), 10_000
+    process = unit.spawn(sys.executable, "-I", "-S", "-c", CROWD_ON_A_MUTEX, count)
+    process.stdout.readline()
+    with Recording(tmp_path / "waits.folded", "--off-cpu", "--stack-size", "0", unit.path) as made:
+        time.sleep(1)
+    stacks = made.stacks("app")
+    with_stacks = stacks.having("[wait mutex]") - stacks.having("[stack lost]", "[wait mutex]")
+    assert with_stacks / stacks.having("[wait mutex]") == pytest.approx(8192 / count, abs=0.05)
 
 
 @pytest.mark.host_only
@@ -228,3 +267,24 @@ def test_a_reload_switches_continuous_profiles_of_waits(receiver, start_agent, c
     states = agent.fresh().select("cgmeter_agent_source_state")
     assert {sample.labels["source"] for sample in states
             if sample.labels["state"] == "active"} >= {*WAIT_SOURCES, "profile"}
+
+
+@pytest.mark.host_only
+def test_a_reload_that_ends_the_sampling_delivers_what_it_has(receiver, start_agent, cgroups,
+                                                              tmp_path):
+    def config(frequency):
+        return {"interval": "10m",
+                "profile": {"enabled": True, "off_cpu": True, "frequency": frequency},
+                "push": [{"url": receiver.origin, "protocol": "pyroscope"}]}
+
+    def pushed():
+        return {(labels["__name__"], labels.get("container")) for request in receiver.accepted()
+                for labels, _ in pushed_series(request.body)}
+
+    start_stuck(cgroups, tmp_path)
+    busy = cgroups.named("busy")
+    agent = start_agent(config(99))
+    busy.run(workload("leaves"), "split", 2)
+    agent.write_config(config(19))
+    agent.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: pushed() >= {("process_cpu", "busy"), ("off_cpu", "stuck")}, pushed)

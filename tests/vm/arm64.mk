@@ -9,7 +9,7 @@ arm64: ## cross-build the program for arm64, into build/arm64
 	sysroot=$$(tests/vm/sysroot.sh) && \
 	$(submake) O=$(ARM64) CC="$(CLANG) --target=aarch64-linux-gnu --sysroot=$$sysroot" \
 		LDFLAGS='-fuse-ld=lld -L=/usr/lib/aarch64-linux-gnu' \
-		all $(addprefix $(ARM64)/tests/workloads/,enter leaves steps pmu_hog)
+		all $(addprefix $(ARM64)/tests/workloads/,enter leaves steps pmu_hog waiter)
 
 test-arm64: arm64 ## test hardware counters in arm64 guests with an emulated PMU; K=WORD picks tests
 	deploy/install-packages.sh tests/packages.txt

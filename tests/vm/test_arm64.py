@@ -192,3 +192,5 @@ def test_a_profile_samples_cycles_and_unwinds(tmp_path):
     assert "sampling cycles" in sections["log"]
     assert stacks.share("leaves;_start", "main;outer") >= 0.95
     assert stacks.share("middle;heavy") == pytest.approx(0.75, abs=0.08)
+    assert re.search(r";work;.*pthread_mutex_lock;.*;\[wait mutex\];\[self\] \d{6}",
+                     sections["waits"]), sections["waits"]

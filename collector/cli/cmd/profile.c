@@ -136,7 +136,7 @@ static void show_progress(const struct session *session, uint64_t elapsed_ns)
 /* Returns how long it did. */
 static uint64_t sample(struct session *session)
 {
-	uint64_t start_ns = clock_monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
+	uint64_t start_ns = clock_monotonic_ns(), elapsed_ns = 0, shown_ns = 0, counted_ns = 0;
 	uint64_t duration_ns = session->options.duration_ns;
 	const struct signal_loop *signals = &session->signals;
 	bool has_terminal = isatty(STDERR_FILENO);
@@ -152,6 +152,11 @@ static uint64_t sample(struct session *session)
 						      PROGRESS_EVERY_MS)) < 0)
 			break;
 		elapsed_ns = clock_monotonic_ns() - start_ns;
+		/* Disks and memory are blamed by who used them in the same second, as for `why`. */
+		if (is_off_cpu(session) && elapsed_ns - counted_ns >= NS_PER_SECOND) {
+			agent_count_waits(session->agent);
+			counted_ns = elapsed_ns;
+		}
 	}
 	fputs(has_terminal ? "\033[K" : "", stderr);
 	return elapsed_ns;
@@ -260,6 +265,10 @@ static int run_session(struct session *session, struct error *error)
 	if (err < 0)
 		return err;
 	report_losses(&session->profiling->report);
+	if (session->profiling->wait_sampler.lost > 0)
+		log_warning("%" PRIu64
+			    " samples of waits are missing, as too many had no stack; name a unit",
+			    session->profiling->wait_sampler.lost);
 	runtime_hints_log(session->profile);
 	if (encode(session, &bytes) < 0)
 		return error_no_memory(error);
