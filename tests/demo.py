@@ -80,10 +80,10 @@ def main():
                         for moment in play(directory, cgroups, shared))
         agent.fresh()
 
-        answer = agent.ask("why", f"{cgroups.path}/runc-db.scope", "--since", since,
-                           "--until", until)
+        unit = f"{cgroups.path}/runc-db.scope"
+        answer = agent.ask("why", unit, "--since", since, "--until", until)
         print(f"\n$ cgmeter why db --since '{since}' --until '{until}'")
-        print(answer.stdout + answer.stderr, end="")
+        print(answer.stdout.replace(unit, "db") + answer.stderr, end="")
         show_query(prometheus, cgroups)
         return answer.returncode
 

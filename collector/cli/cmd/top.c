@@ -142,7 +142,7 @@ const struct command top_command = {
 		RANGE_OPTIONS,
 		{ "duration", "TIME", "the length of a past range" },
 		{ "delay", "TIME", "between refreshes (1s); in a past range, the step" },
-		{ "sort", "COLUMN", "cpu, ipc, misses, disk, latency, name or RESOURCE-wait" },
+		{ "sort", "COLUMN", "cpu, ipc, misses, disk, latency, memory, throttled, network, name or RESOURCE-wait" },
 		{ "filter", "TEXT", "show only units whose name or path holds it" },
 	},
 	.run = run,

@@ -46,8 +46,8 @@ static void write_next_command(const struct diagnosis *diagnosis, const char *na
 
 	if (!diagnosis_root(diagnosis) || diagnosis->has_ended)
 		return;
-	buf_printf(out, "\n%s shows where in its code it waits:\n",
-		   diagnosis->evidence.is_past ? "If it happens again, this" : "This");
+	buf_printf(out, "\n%s this as root on its node to see where it waits:\n",
+		   diagnosis->evidence.is_past ? "If it happens again, run" : "Run");
 	buf_printf(out, "  cgmeter profile --off-cpu --output waits.svg %s",
 		   name[0] == '-' ? "-- " : "");
 	add_quoted(out, text_printable(printable, sizeof(printable), name));
