@@ -23,6 +23,9 @@ int64_t sample_time_ms(const struct encode_job *job, const struct sample *sample
 void encoder_add(struct encoder *encoder, const struct encode_job *job,
 		 const ProtobufCMessage *message, uint32_t samples);
 
+/* Compresses and emits the open request, if it has any samples. */
+void encoder_close_request(struct encoder *encoder, const struct encode_job *job);
+
 /* Both halves of a request, before compression. */
 struct halves {
 	struct buf plain[2];
@@ -40,7 +43,6 @@ int pyroscope_retime(const struct buf *plain, const struct retiming *retiming, s
 void remote_write_probe(const struct label labels[2], int64_t time_ms, struct buf *out);
 void otlp_probe(const struct label labels[2], int64_t time_ms, struct buf *out);
 
-/* Emits the requests of the pass itself, the last one too. */
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 			 enum encode_pass pass);
 int remote_write_split(const struct buf *plain, struct halves *halves);

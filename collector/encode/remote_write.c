@@ -1,6 +1,6 @@
 /*
  * Prometheus Remote-Write 1.0. Most of a request is the same few labels over and over, so each is
- * packed once, and after its first use is written as a Snappy copy of the last one.
+ * packed once, and a series is put together from packed parts: protobuf joins their lists.
  */
 #include <endian.h>
 #include <errno.h>
@@ -14,9 +14,9 @@
 #define KNOWN_BYTES (64 * 1024UL)
 /* Of WriteRequest.timeseries: field 1, with a length. */
 #define SERIES_TAG 0x0a
+#define SERIES_HEAD_MAX 11
 /* A packed sample is two tags and a length, the value, and then its timestamp. */
 #define VALUE_OFFSET 3
-#define TIMESTAMP_OFFSET (VALUE_OFFSET + sizeof(double))
 #define SAMPLE_BYTES_MAX 32
 
 /* The NaN that tells Prometheus that a series has ended. */
@@ -26,7 +26,6 @@ static const uint64_t stale_marker = 0x7ff0000000000002ULL;
 struct packed_label {
 	struct label label;
 	uint32_t offset, size;
-	uint32_t end; /* for snappy_writer_repeat() */
 };
 
 /* The last sample that was written. */
@@ -34,8 +33,6 @@ struct packed_sample {
 	uint8_t bytes[SAMPLE_BYTES_MAX];
 	uint32_t size;
 	int64_t time_ms;
-	uint64_t value_bits;
-	uint32_t value_end, timestamp_end;
 };
 
 struct writer {
@@ -58,8 +55,7 @@ static bool holds_label(const struct packed_label *known, struct label label)
 	return known->label.value == label.value && known->label.name == label.name;
 }
 
-/* It stays there until another label takes the place. */
-static struct packed_label *pack_label(struct writer *writer, struct label label)
+static struct packed_label pack_label(struct writer *writer, struct label label)
 {
 	struct packed_label *known =
 		&writer->known[hash_u64(0, (uintptr_t)label.value) % KNOWN_LABELS];
@@ -77,7 +73,7 @@ static struct packed_label *pack_label(struct writer *writer, struct label label
 		message_append(labels, &part.base);
 		*known = (struct packed_label){ label, offset, labels->size - offset };
 	}
-	return known;
+	return *known;
 }
 
 static void pack_sample(struct writer *writer, double value)
@@ -100,66 +96,49 @@ static void pack_sample(struct writer *writer, double value)
 		bits = stale_marker;
 	else if (writer->pass == PASS_VALUES)
 		memcpy(&bits, &value, sizeof(bits));
-	if (TAKE(last->value_bits, bits) == bits)
-		return;
 	bits = htole64(bits);
 	memcpy(last->bytes + VALUE_OFFSET, &bits, sizeof(bits));
-	last->value_end = 0;
 }
 
-static void close_request(struct writer *writer)
+static char *put_series_head(char *at, size_t size)
 {
-	struct encoder *encoder = writer->encoder;
-	const struct request_output *output = &writer->job->output;
-	struct request request = { ENCODING_REMOTE_WRITE, TAKE(encoder->samples, 0) };
-
-	if (request.samples == 0)
-		return;
-	request.body = snappy_writer_finish(&encoder->block, &request.size);
-	if (request.body)
-		output->emit(&request, output->context);
-	else
-		encoder->lost += request.samples;
-	for (size_t i = 0; i < KNOWN_LABELS; i++)
-		writer->known[i].end = 0;
-	writer->last.size = 0;
+	*at++ = SERIES_TAG;
+	for (; size >= 0x80; size >>= 7)
+		*at++ = (char)(size | 0x80);
+	*at++ = (char)size;
+	return at;
 }
 
 static void add_point(const struct point *point, void *context)
 {
 	struct writer *writer = context;
 	struct encoder *encoder = writer->encoder;
-	struct snappy_writer *block = &encoder->block;
-	struct packed_sample *last = &writer->last;
-	struct packed_label *places[POINT_LABELS_MAX], labels[POINT_LABELS_MAX];
-	uint8_t head[1 + VARINT_BYTES_MAX] = { SERIES_TAG };
-	size_t size = 0;
+	struct packed_label labels[POINT_LABELS_MAX];
+	char *start, *at;
+	size_t size;
 
 	if (encoder->labels.size > KNOWN_BYTES || encoder->labels.failed)
 		forget_labels(writer);
+	pack_sample(writer, point->value);
+	size = writer->last.size;
 	for (size_t i = 0; i < point->label_count; i++) {
-		places[i] = pack_label(writer, point->labels[i]);
-		labels[i] = *places[i];
+		labels[i] = pack_label(writer, point->labels[i]);
 		size += labels[i].size;
 	}
-	if (encoder->labels.failed) {
+	start = encoder->labels.failed ? NULL
+				       : buf_reserve(&encoder->plain, SERIES_HEAD_MAX + size);
+	if (!start) {
 		encoder->lost++;
 		return;
 	}
-	pack_sample(writer, point->value);
-	snappy_writer_add(block, head, 1 + varint_write(head + 1, size + last->size));
-	for (size_t i = 0; i < point->label_count; i++) {
-		snappy_writer_repeat(block, encoder->labels.data + labels[i].offset, labels[i].size,
-				     &labels[i].end);
-		if (places[i]->offset == labels[i].offset)
-			places[i]->end = labels[i].end;
-	}
-	snappy_writer_repeat(block, last->bytes, TIMESTAMP_OFFSET, &last->value_end);
-	snappy_writer_repeat(block, last->bytes + TIMESTAMP_OFFSET, last->size - TIMESTAMP_OFFSET,
-			     &last->timestamp_end);
+	at = put_series_head(start, size);
+	for (size_t i = 0; i < point->label_count; i++)
+		at = mempcpy(at, encoder->labels.data + labels[i].offset, labels[i].size);
+	at = mempcpy(at, writer->last.bytes, writer->last.size);
+	buf_commit(&encoder->plain, at - start);
 	if (++encoder->samples >= REMOTE_WRITE_SAMPLES_FULL ||
-	    block->position >= REMOTE_WRITE_BYTES_FULL)
-		close_request(writer);
+	    encoder->plain.size >= REMOTE_WRITE_BYTES_FULL)
+		encoder_close_request(encoder, writer->job);
 }
 
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
@@ -175,7 +154,6 @@ void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 		if (sample_in_pass(sample, pass))
 			sample_expand(job->batch, sample, add_point, &writer);
 	}
-	close_request(&writer);
 }
 
 int remote_write_split(const struct buf *plain, struct halves *halves)

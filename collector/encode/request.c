@@ -7,7 +7,6 @@ void encoder_done(struct encoder *encoder)
 {
 	buf_done(&encoder->plain);
 	buf_done(&encoder->packed);
-	buf_done(&encoder->block.out);
 	buf_done(&encoder->labels);
 	if (encoder->pool)
 		pool_free(encoder->pool);
@@ -44,7 +43,7 @@ static void emit(const struct request_output *output, enum request_encoding enco
 		     output->context);
 }
 
-static void close_request(struct encoder *encoder, const struct encode_job *job)
+void encoder_close_request(struct encoder *encoder, const struct encode_job *job)
 {
 	if (encoder->samples == 0)
 		return;
@@ -66,18 +65,17 @@ void encoder_add(struct encoder *encoder, const struct encode_job *job,
 	message_append(&encoder->plain, message);
 	encoder->samples += samples;
 	if (encoder->samples >= REQUEST_SAMPLES_FULL || encoder->plain.size >= REQUEST_BYTES_FULL)
-		close_request(encoder, job);
+		encoder_close_request(encoder, job);
 }
 
 uint64_t encode_requests(struct encoder *encoder, const struct encode_job *job)
 {
 	for (enum encode_pass pass = PASS_ZEROS; pass <= PASS_VALUES; pass++) {
-		if (job->encoding == ENCODING_REMOTE_WRITE) {
+		if (job->encoding == ENCODING_REMOTE_WRITE)
 			remote_write_encode(encoder, job, pass);
-		} else {
+		else
 			otlp_encode(encoder, job, pass);
-			close_request(encoder, job);
-		}
+		encoder_close_request(encoder, job);
 	}
 	return TAKE(encoder->lost, 0);
 }

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "base/buf.h"
-#include "encode/snappy_writer.h"
 #include "model/batch.h"
 
 /* A request is closed once it has this many samples, or this many bytes before compression. */
@@ -57,9 +56,7 @@ struct encode_job {
 struct encoder {
 	struct buf plain;
 	struct buf packed;
-	/* Remote-Write has these in place of the two above. */
-	struct snappy_writer block;
-	struct buf labels;
+	struct buf labels; /* Remote-Write: those that are packed already */
 	struct pool *pool;
 	uint32_t samples; /* in the open request */
 	uint64_t lost;	  /* samples of this batch for which there was no memory */
