@@ -180,6 +180,14 @@ static void await_second(struct agent *agent)
 	watch_set_timer(&agent->second_timer, clock_until_next_second_ns(), 0);
 }
 
+/* A wake-up that is late by less than a second does not move the ones after it. */
+static uint64_t next_collection_ns(const struct agent *agent, uint64_t now_ns)
+{
+	uint64_t second_began_ns = now_ns - clock_read_ns(CLOCK_REALTIME) % NS_PER_SECOND;
+
+	return second_began_ns + agent->config->interval_ns;
+}
+
 /* Frames end on the wall clock's seconds, so that the history can add them up to its minutes. */
 static void on_second(void *context)
 {
@@ -188,7 +196,7 @@ static void on_second(void *context)
 
 	await_second(agent);
 	if (agent->collect_at_ns && time.monotonic_ns + NS_PER_SECOND / 2 > agent->collect_at_ns) {
-		agent->collect_at_ns = time.monotonic_ns + agent->config->interval_ns;
+		agent->collect_at_ns = next_collection_ns(agent, time.monotonic_ns);
 		on_interval(agent);
 		return;
 	}
