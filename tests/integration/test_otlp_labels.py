@@ -152,7 +152,9 @@ def test_the_problem_begins_where_old_backends_cut_labels_off(tmp_path, api, nod
         assert not is_stored_whole(label_key10="a")
         assert problems(agent) == [("Remote-Write", "too_many_labels")]
         agent.reload(config_of(node, api, victoria.write_url, 8, 10))
-        assert is_stored_whole(label_key09="a", label_key10=None) and not problems(agent)
+        # A new series is found some time after its samples are stored.
+        wait_for(lambda: is_stored_whole(label_key09="a", label_key10=None), "the whole series")
+        assert not problems(agent)
         agent.stop()
     assert f"Remote-Write: {INFO} can have 31 labels" in agent.log
 
