@@ -3,12 +3,15 @@ GUEST_PYTEST := $(PYTEST) --tb=short
 # Pure cgroup v1 has no BPF sources. A hybrid host differs from v2 in its containers without v2.
 V1_TESTS := $(addprefix tests/integration/test_,cadvisor.py counters.py discovery.py profile.py usage.py)
 
-NESTING_CPU := qemu64,+svm
+NESTING_CPU := qemu64,+svm# Those of the programs that read the kernel's own structs, which differ between its releases.
+BPF_TESTS := $(addprefix tests/integration/test_,cgroup_iterator.py counters.py locks.py \
+	profile_off_cpu.py sched.py stalls.py)
+
 AMD64_GUESTS := test-amd64-6.1 test-amd64-6.12 test-amd64-v1 test-amd64-hybrid test-amd64-rt
 in_guest = rm -rf $(O)/$@ && tests/vm/amd64.sh --timeout 1800 --repeatable --out $(O)/$@ $(1) -- \
 	$(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)')
 
-.PHONY: test-vm test-amd64 test-large-node test-kvm $(AMD64_GUESTS) vm-packages vm-programs
+.PHONY: test-vm test-amd64 test-large-node test-kvm $(AMD64_GUESTS) test-amd64-6.12-bpf vm-packages vm-programs
 
 vm-packages: test-packages
 	deploy/install-packages.sh tests/vm/packages.txt
@@ -18,6 +21,9 @@ vm-programs: vm-packages
 
 test-amd64-6.1 test-amd64-6.12: test-amd64-%: vm-programs
 	$(call in_guest,--kernel $*,tests/integration)
+
+test-amd64-6.12-bpf: vm-programs
+	$(call in_guest,--kernel 6.12,$(BPF_TESTS))
 
 test-amd64-v1: vm-programs
 	$(call in_guest,--kernel 6.1 --cgroup v1,$(V1_TESTS))
