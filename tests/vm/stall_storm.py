@@ -2,6 +2,7 @@
 
 Runs in a guest, whose runner fails on a hang or a kernel warning. One agent measures all of it.
 Another has maps that are far too small, and a budget that has it sample and detach its programs.
+With OFF_CPU=1, an off-CPU profile is taken meanwhile.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ import disks
 from harness import IN_GUEST, workload
 from harness.agent import WAIT_SOURCES, Agent
 from harness.cgroups import V2, CgroupTree
+from harness.profiles import Recording
 
 SECONDS = float(os.environ.get("STORM_SECONDS", "600"))
 BLAME = "cgmeter_blame_seconds_total"
@@ -95,6 +97,8 @@ def main():
                 **dict.fromkeys(WAIT_SOURCES, keys)})
             stack.callback(agents[name].stop)
             agents[name].start()
+        if os.environ.get("OFF_CPU"):
+            stack.enter_context(Recording(directory / "waits.folded", "--off-cpu", frequency=99))
         start = time.monotonic()
         check(agents, storm(cgroups, mount), start)
         print(f"Linux {os.uname().release}: {SECONDS:.0f} s of sleeps and interrupts")

@@ -9,11 +9,11 @@ STORMS ?= storm stall_storm
 
 .PHONY: test-storm
 
-test-storm: vm-programs ## run storms of locks and sleeps in amd64 guests; STORM_SECONDS=600, KERNEL='6.1 6.12'
+test-storm: vm-programs ## run storms of locks and sleeps in amd64 guests; STORM_SECONDS=600, KERNEL='6.1 6.12', OFF_CPU=1
 	for kernel in $(or $(KERNEL),6.1 6.12); do for storm in $(STORMS); do \
 		tests/vm/amd64.sh --repeatable --kernel $$kernel $(STORM_GUEST) \
 			--timeout $$(($(STORM_SECONDS) + 400)) -- \
-			env CGMETER=$(O)/cgmeter STORM_SECONDS=$(STORM_SECONDS) \
+			env CGMETER=$(O)/cgmeter STORM_SECONDS=$(STORM_SECONDS) OFF_CPU=$(OFF_CPU) \
 			PYTHONPATH=tests/integration:tests/incidents \
 			/usr/bin/python3 -B tests/vm/$$storm.py || exit 1; \
 	done; done
