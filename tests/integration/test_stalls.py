@@ -179,9 +179,6 @@ def test_compaction_is_a_wait_for_memory(agent, cgroups, tmp_path):
     def pressure():
         return int(Path(unit.dir, "memory.pressure").read_text().split()[4][6:]) / 1e6
 
-    # Or kcompactd may undo the fragmentation before the unit asks.
-    Path("/proc/sys/vm/compaction_proactiveness").write_text("0")
-    Path("/proc/sys/vm/watermark_boost_factor").write_text("0")
     start_python(cgroups.container(), FRAGMENT)
     unit, file = cgroups.container(), tmp_path / "recording"
     try:

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "bpf/wait_sample.h"
+#include "bpf/stalls.h"
 #include "encode/flame.h"
 #include "model/profile_waits.h"
 
@@ -107,9 +107,28 @@ static void a_heavy_key_finds_room_in_a_crowd(_unused_ void **state)
 	assert_folded(DISK_KEY, "unit;db;read_page;[wait io];[self] 100000\n");
 }
 
+/* The programs also tell their sums apart by this key. */
+static void small_numbers_in_different_fields_make_different_keys(_unused_ void **state)
+{
+	_cleanup_(idmap_done) struct idmap seen = {};
+
+	for (uint32_t number = 0; number < 1 << 18; number++) {
+		struct stall_key key = { .victim = number & 3,
+					 .culprit = number >> 2 & 3,
+					 .place = number >> 4 & 127,
+					 .disk = number >> 11 & 1,
+					 .reason = number >> 12 & 31,
+					 .is_on_cpu = number >> 17 };
+
+		assert_int_equal(idmap_put(&seen, stall_sample_key(&key), &seen), 0);
+	}
+	assert_int_equal(seen.count, 1 << 18);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(small_numbers_in_different_fields_make_different_keys),
 		cmocka_unit_test_setup_teardown(a_sample_is_split_as_its_sum_was, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(time_that_was_no_wait_is_dropped, set_up,
