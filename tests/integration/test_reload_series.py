@@ -97,7 +97,8 @@ def growth(labels, samples):
     total, last, has_ended = 0, 0, False
     for _, value in samples:
         if not math.isnan(value):
-            assert value >= last or (has_ended and value == 0), (labels, samples)
+            # VictoriaMetrics stores decimals, so one value can come back with another last bit.
+            assert value >= last * (1 - 1e-12) or (has_ended and value == 0), (labels, samples)
             total, last = total + max(value - last, 0), value
         has_ended = math.isnan(value)
     return total
