@@ -106,7 +106,7 @@ static void share_descriptors(struct machine_model *machine)
 		MAX(MIN(limit.rlim_cur / 16, OPEN_FILES_MAX), 4);
 }
 
-/* Two slices wait in the queue at a time. With all CPUs busy, one takes a sixth of it. */
+/* With all CPUs busy, a slice takes a sixth of the queue, and more where their samples coincide. */
 static uint64_t choose_slice(const struct profiler *profiler)
 {
 	uint64_t bytes_per_ms = MAX(rings_bytes_per_second(profiler->rings) / 1000, 1);

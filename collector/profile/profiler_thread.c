@@ -100,9 +100,10 @@ static bool has_backlog(const struct profiler *profiler)
 	return profiler->unread_ns != UINT64_MAX;
 }
 
-/* Takes all records about tasks, and that much time's worth of the oldest samples. */
-static void read_rings(struct profiler *profiler, uint64_t slice_ns)
+/* Takes all records about tasks, and a slice of the oldest samples if the queue has the room. */
+static void read_rings(struct profiler *profiler)
 {
+	uint64_t slice_ns = ordered_queue_is_crowded(&profiler->queue) ? 0 : profiler->slice_ns;
 	uint64_t from_ns = MIN(profiler->unread_ns, profiler->read_ns);
 	struct rings_pass pass = { from_ns + slice_ns, on_record, profiler };
 
@@ -127,7 +128,7 @@ bool profiler_go_on(void *context)
 		return !profiler->must_abort;
 	if (profiler->must_finish)
 		rings_enable(profiler->rings, MIN(rings_state(profiler->rings), RINGS_WAITS));
-	read_rings(profiler, ordered_queue_is_crowded(&profiler->queue) ? 0 : profiler->slice_ns);
+	read_rings(profiler);
 	return !profiler->must_abort;
 }
 
@@ -145,7 +146,7 @@ static void on_ordered(const struct record *record, void *context)
 
 static void run_round(struct profiler *profiler)
 {
-	read_rings(profiler, profiler->slice_ns);
+	read_rings(profiler);
 	ordered_queue_hold_from(&profiler->queue, profiler->unread_ns);
 	ordered_queue_end_round(&profiler->queue, on_ordered, profiler);
 }

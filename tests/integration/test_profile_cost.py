@@ -57,6 +57,16 @@ def samples_after(agent, count):
     return agent.wait(lambda metrics: metrics.total(SAMPLES) > wanted, "samples")
 
 
+def hold_up_often(agent):
+    """Each time for longer than the rings go unread, and far less than they hold. Some of the
+    stops come while a backlog is being worked off."""
+    for turn in range(100):
+        agent.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.015)
+        agent.process.send_signal(signal.SIGCONT)
+        time.sleep(0.0005 if turn % 5 else 0.03)
+
+
 @needs_two_cpus
 @pytest.mark.alone
 def test_192_busy_cpus_lose_nothing_and_one_loss_stays_one(cgroups, receiver, large_agent):
@@ -65,7 +75,9 @@ def test_192_busy_cpus_lose_nothing_and_one_loss_stays_one(cgroups, receiver, la
     busy = cgroups.named("busy", ["cpu"]).spawn(LEAVES, "deep", 1000, cpus=[0])
     cgroups.outweigh_the_rest()
     agent = large_agent()
-    assert not losses(samples_after(agent, 2 * CPUS * FREQUENCY))
+    assert not losses(samples_after(agent, CPUS * FREQUENCY))
+    hold_up_often(agent)
+    assert not losses(samples_after(agent, CPUS * FREQUENCY))
 
     # The record of this program's start is lost, so only a scan of all threads can name it.
     agent.process.send_signal(signal.SIGSTOP)
