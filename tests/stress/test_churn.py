@@ -7,7 +7,7 @@ import pytest
 from harness import wait_for
 from rig import KIB, MIB, report, size
 from rig.bustle import Bustle
-from rig.footprint import footprint, growth
+from rig.footprint import footprint, growth, steady_growth
 from rig.jobs import PAGES
 
 WAVE = 1000
@@ -46,7 +46,7 @@ def live_a_moment(agent, jobs, numbers):
 # A leak of the smallest block a unit shows at the full size, and one of 64 bytes at the small.
 @pytest.mark.parametrize("engine, locks, count", size(
     [("shared", True, 100_000), ("cgroup", False, 20_000)],
-    [("shared", True, 8000), ("cgroup", False, 4000)]))
+    [("shared", True, 8000), ("cgroup", False, 8000)]))
 def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
                          "locks": locks,
@@ -72,7 +72,7 @@ def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
                f"{readings[index]}; {allocated[index] / KIB:.0f} KiB allocated "
                f"beside a pool of {pools[index] / MIB:.1f} MiB")
     report("KiB allocated after each wave", [round(each / KIB) for each in allocated])
-    assert growth(allocated, quarter) < 256 * KIB
+    assert steady_growth(allocated, quarter) < 224 * KIB
     assert growth(pools, quarter) < 4 * MIB
     for name, allowed in (("heap", 8 * MIB), ("descriptors", 0), ("watches", 0),
                           ("map_bytes", MIB), ("map_entries", WAVE / 2)):

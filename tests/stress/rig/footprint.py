@@ -5,6 +5,7 @@ import ctypes
 import os
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from harness import BUILD, wait_for
@@ -100,6 +101,13 @@ class HeapGauge:
 def growth(values, part):
     """By how much all of the last `part` values lie above all of the first."""
     return min(values[-part:]) - max(values[:part])
+
+
+def steady_growth(values, part):
+    """The same without the largest step. A table keeps its largest size, and may reach that late:
+    it depends on how many units happen to meet in one frame. A leak takes many steps."""
+    between = values[part - 1:len(values) - part + 1]
+    return growth(values, part) - max(after - before for before, after in pairwise(between))
 
 
 def peak_resident(agent):
