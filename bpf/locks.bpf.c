@@ -15,6 +15,9 @@
 /* Nothing spins for this long on a kernel that is still alive. */
 #define SPIN_MAX_NS 10000000000ULL
 
+/* Whether other CPUs see a store only after all that came before it, as on x86. */
+const volatile bool stores_keep_order = false;
+
 static __always_inline bool is_spinning(__u32 flags)
 {
 	return (flags & (LOCK_SPIN | LOCK_MUTEX)) == LOCK_SPIN;
@@ -49,58 +52,85 @@ static __always_inline __u64 run_queue_ns(void)
 	return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
 }
 
-static __noinline struct lock_sleeper *sleeper_find(__u32 tid)
-{
-	__u64 hash = hash_add(hash_start, tid);
-	__u32 home = probe_index(hash, 0, map_entries);
+/* Where a task's slot is, unless another task had that one first. */
+struct home {
+	struct lock_sleeper *slot;
+	__u64 key; /* LOCK_SLEEPER_KEY() */
+};
 
-	/* The idle tasks share this id, and never sleep. */
-	if (tid == 0)
-		return NULL;
-	for (__u32 probe = 0; probe < PROBES; probe++) {
-		__u32 index = probe_index(hash, probe, map_entries);
+/* The shift leaves the lowest bits to the probe's number. */
+static __always_inline __u32 sleeper_index(__u32 tid, __u32 probe)
+{
+	return probe_index(hash_start ^ (__u64)tid << 8, probe, map_entries);
+}
+
+/* The idle tasks share an id and never sleep, so they have no slot. */
+static __always_inline struct home home_of(__u32 tid)
+{
+	__u32 index = sleeper_index(tid, 0);
+
+	return (struct home){ tid ? bpf_map_lookup_elem(&lock_sleepers, &index) : NULL,
+			      LOCK_SLEEPER_KEY(index, tid) };
+}
+
+static __noinline struct lock_sleeper *displaced_find(__u64 key)
+{
+	for (__u32 probe = 1; probe < PROBES; probe++) {
+		__u32 index = sleeper_index(key, probe);
 		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
 
-		if (!slot || LOAD(slot->key) == LOCK_SLEEPER_KEY(home, tid))
+		if (!slot || LOAD(slot->key) == key)
 			return slot;
-		if (probe == 0 && !LOAD(slot->displaced))
-			break;
 	}
 	return NULL;
 }
 
-static __noinline struct lock_sleeper *sleeper_claim(__u32 tid)
+static __always_inline struct lock_sleeper *sleeper_find(struct home home)
 {
-	__u64 hash = hash_add(hash_start, tid);
-	__u32 home = probe_index(hash, 0, map_entries);
-	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
+	if (!home.slot || LOAD(home.slot->key) == home.key)
+		return home.slot;
+	return LOAD(home.slot->displaced) ? displaced_find(home.key) : NULL;
+}
 
-	for (__u32 probe = 0; home_slot && tid && probe < PROBES; probe++) {
-		__u32 index = probe_index(hash, probe, map_entries);
+static __always_inline bool slot_claim(struct lock_sleeper *slot, __u64 key)
+{
+	return !LOAD(slot->key) && !__sync_val_compare_and_swap(&slot->key, 0, key);
+}
+
+static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home_slot, __u64 key)
+{
+	for (__u32 probe = 1; probe < PROBES; probe++) {
+		__u32 index = sleeper_index(key, probe);
 		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
 
-		if (!slot || LOAD(slot->key) ||
-		    __sync_val_compare_and_swap(&slot->key, 0, LOCK_SLEEPER_KEY(home, tid)))
+		if (!slot || !slot_claim(slot, key))
 			continue;
-		if (index != home)
+		if (slot != home_slot)
 			__sync_fetch_and_add(&home_slot->displaced, 1);
 		return slot;
 	}
 	return NULL;
 }
 
-/* Fails if user space has taken the slot for abandoned a moment ago. */
-static __always_inline bool sleeper_release(struct lock_sleeper *slot, __u32 tid)
+static __always_inline struct lock_sleeper *sleeper_claim(struct home home)
 {
-	__u32 home = probe_index(hash_add(hash_start, tid), 0, map_entries);
-	struct lock_sleeper *home_slot = bpf_map_lookup_elem(&lock_sleepers, &home);
-	__u64 key = LOCK_SLEEPER_KEY(home, tid);
+	if (!home.slot || slot_claim(home.slot, home.key))
+		return home.slot;
+	return displaced_claim(home.slot, home.key);
+}
 
-	slot->wait.start_ns = 0;
-	if (__sync_val_compare_and_swap(&slot->key, key, 0) != key)
+/* Fails if user space has taken the slot for abandoned a moment ago. */
+static __always_inline bool sleeper_release(struct lock_sleeper *slot, struct home home,
+					    __u64 age_ns)
+{
+	LOAD(slot->wait.start_ns) = 0;
+	barrier();
+	if (stores_keep_order && age_ns < LOCK_ABANDONED_AFTER_NS / 2)
+		LOAD(slot->key) = 0;
+	else if (__sync_val_compare_and_swap(&slot->key, home.key, 0) != home.key)
 		return false;
-	if (home_slot && home_slot != slot)
-		__sync_fetch_and_add(&home_slot->displaced, -1);
+	if (home.slot && home.slot != slot)
+		__sync_fetch_and_add(&home.slot->displaced, -1);
 	return true;
 }
 
@@ -212,7 +242,8 @@ static __always_inline void nest(struct lock_cpu *cpu, struct lock_wait *outer, 
 
 static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 lock, __u32 flags)
 {
-	struct lock_sleeper *slot = sleeper_find(tid);
+	struct home home = home_of(tid);
+	struct lock_sleeper *slot = sleeper_find(home);
 	__u64 owner = owner_of(lock, flags), progress = sleeper_progress();
 
 	if (!(flags & LOCK_SPIN))
@@ -238,7 +269,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	if (slot)
 		lose_stale(cpu, &slot->wait);
 	else
-		slot = sleeper_claim(tid);
+		slot = sleeper_claim(home);
 	if (!slot) {
 		note_sleeper(0);
 		if (flags != LOCK_MUTEX)
@@ -260,6 +291,7 @@ static __always_inline struct lock_wait *outer_wait(struct lock_cpu *cpu, __u32 
 {
 	struct lock_wait *spin = &cpu->spin;
 	struct lock_sleeper *slot;
+	struct home home;
 
 	if (spin->start_ns) {
 		/* Only a reader can wait for a lock that it already waits for. */
@@ -270,13 +302,14 @@ static __always_inline struct lock_wait *outer_wait(struct lock_cpu *cpu, __u32 
 		lose_stale(cpu, spin);
 		spin->start_ns = 0;
 	}
-	slot = sleeper_find(tid);
+	home = home_of(tid);
+	slot = sleeper_find(home);
 	if (!slot)
 		return NULL;
 	if (slot->wait.progress == sleeper_progress())
 		return &slot->wait;
 	lose_stale(cpu, &slot->wait);
-	sleeper_release(slot, tid);
+	sleeper_release(slot, home, now_ns - slot->wait.start_ns);
 	return NULL;
 }
 
@@ -314,29 +347,34 @@ static __always_inline bool is_ended(struct lock_wait *wait, __u64 lock)
 	return false;
 }
 
+/* Fills in the sample's wait and its length, if this is the end of one. */
 static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 lock,
-				      struct lock_wait *ret)
+				      struct sample *sample)
 {
-	struct lock_sleeper *slot;
-	__u64 progress;
+	struct lock_sleeper *slot = NULL;
+	struct home home = {};
+	__s64 wait_ns;
 
 	if (cpu->spin.start_ns && cpu->spin_tid == tid && is_ended(&cpu->spin, lock)) {
-		*ret = cpu->spin;
+		sample->wait = cpu->spin;
 		cpu->spin.start_ns = 0;
-		progress = spinner_progress();
 	} else {
-		slot = sleeper_find(tid);
+		home = home_of(tid);
+		slot = sleeper_find(home);
 		if (!slot || !is_ended(&slot->wait, lock))
 			return false;
-		*ret = slot->wait;
+		sample->wait = slot->wait;
 		note_sleeper(0);
-		if (!sleeper_release(slot, tid))
-			return false;
-		progress = sleeper_progress();
 	}
-	if (ret->progress == progress && ret->start_ns)
+	wait_ns = bpf_ktime_get_ns() - sample->wait.start_ns;
+	/* This clock may step back by a little between CPUs. */
+	sample->wait_ns = wait_ns > 0 ? wait_ns : 1;
+	if (slot && !sleeper_release(slot, home, sample->wait_ns))
+		return false;
+	if (sample->wait.start_ns &&
+	    sample->wait.progress == (slot ? sleeper_progress() : spinner_progress()))
 		return true;
-	lose_stale(cpu, ret);
+	lose_stale(cpu, &sample->wait);
 	return false;
 }
 
@@ -351,7 +389,7 @@ SEC("tp_btf/contention_begin")
 int lock_begin(__u64 *ctx)
 {
 	struct lock_cpu *cpu = this_cpu();
-	__u32 tid = bpf_get_current_pid_tgid(), flags = ctx[1];
+	__u32 tid = bpf_get_current_task_btf()->pid, flags = ctx[1];
 	__u64 entered_ns;
 
 	if (!cpu)
@@ -384,11 +422,7 @@ int lock_end(__u64 *ctx)
 		return 0;
 	LOAD(cpu->ending) = true;
 	entered_ns = cost_enter(&cpu->end_cost);
-	if (take_wait(cpu, bpf_get_current_pid_tgid(), ctx[0], &sample.wait)) {
-		__s64 wait_ns = bpf_ktime_get_ns() - sample.wait.start_ns;
-
-		/* This clock may step back by a little between CPUs. */
-		sample.wait_ns = wait_ns > 0 ? wait_ns : 1;
+	if (take_wait(cpu, bpf_get_current_task_btf()->pid, ctx[0], &sample)) {
 		if (!is_spinning(sample.wait.flags))
 			sample.queued_ns =
 				LESSER(run_queue_ns() - sample.wait.queued_ns, sample.wait_ns);

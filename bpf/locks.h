@@ -62,14 +62,24 @@ struct lock_sleeper {
 	struct lock_wait wait;
 };
 
+/* User space frees the slot of a wait that is this old. The kernel then calls a task hung. */
+#define LOCK_ABANDONED_AFTER_NS 120000000000ULL
+
 #define LOCK_SLEEPER_KEY(home, tid) ((__u64)(home) << 32 | (tid))
 #define LOCK_SLEEPER_HOME(key) ((__u32)((key) >> 32))
+
+struct lock_last_total {
+	__u64 key;
+	__u64 holder; /* before its cgroup was taken for its unit's */
+	__u32 index;
+};
 
 struct lock_cpu {
 	struct lock_wait spin;
 	__u32 spin_tid;
 	__u32 ending; /* the end program is running, and would miss an interrupt's end */
 	struct run_cost begin_cost, end_cost;
+	struct lock_last_total last_total;
 	__u64 nested;
 	__u64 lost[LOCK_LOSSES];
 } __attribute__((aligned(64)));
@@ -86,7 +96,7 @@ struct lock_entry {
 	__u64 max_ns;
 };
 
-/* Every wait, by cgroup, type and holder. */
+/* Every wait, by cgroup, type and holder. Its sums only grow while it is in use. */
 struct lock_total {
 	struct lock_entry entry;
 	__u64 holder;

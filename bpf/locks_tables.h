@@ -16,9 +16,9 @@
 
 #define PROBES 16
 /*
- * A wait is long from a share of its total since the last drain on, so the number of stacks grows
- * only with the logarithm of the number of waits. One that is too short to be worth a stack has to
- * be a larger share, which the first few are.
+ * A wait is long from a share of its total in this copy on, so the number of stacks grows only with
+ * the logarithm of the number of waits. One that is too short to be worth a stack has to be a
+ * larger share, which the first few are.
  */
 #define LONG_WAIT_SHARE 64
 #define LONG_WAIT_MAX_NS 10000000
@@ -109,11 +109,12 @@ static __always_inline void entry_list(enum lock_table table, const struct place
 		__sync_lock_test_and_set(&link->listed, place->index + 1);
 }
 
-static __always_inline void entry_add(struct lock_entry *entry, __u64 weight_ns, __u64 wait_ns)
+static __always_inline void entry_add(struct lock_entry *entry, __u64 weight_ns, __u64 wait_ns,
+				      bool is_shared)
 {
 	__u64 max_ns = LOAD(entry->max_ns);
 
-	__sync_fetch_and_add(&entry->wait_ns, weight_ns);
+	add_to(&entry->wait_ns, weight_ns, is_shared);
 	for (int attempt = 0; attempt < 3 && wait_ns > max_ns; attempt++) {
 		__u64 found = __sync_val_compare_and_swap(&entry->max_ns, max_ns, wait_ns);
 
@@ -212,7 +213,7 @@ static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct 
 	else
 		__sync_fetch_and_add(&caller->short_count_parts,
 				     sample->weight_ns * LOCK_COUNT_PARTS / sample->wait_ns);
-	entry_add(&caller->entry, sample->weight_ns, sample->wait_ns);
+	entry_add(&caller->entry, sample->weight_ns, sample->wait_ns, true);
 }
 
 /* Totals. */
@@ -222,7 +223,8 @@ static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct 
  * nearly empty, each CPU therefore gets an entry of its own. Half of the table is kept for the
  * entries without which a wait would be lost.
  */
-static __noinline struct lock_total *total_get(const struct sample *sample, __u64 holder)
+static __noinline struct lock_total *total_get(struct lock_cpu *cpu, const struct sample *sample,
+					       __u64 holder)
 {
 	__u64 key = hash_add(hash_add(hash_add(hash_start, sample->cgroup), sample->wait.flags),
 			     holder);
@@ -231,6 +233,9 @@ static __noinline struct lock_total *total_get(const struct sample *sample, __u6
 	struct lock_total *total = entry_get(LOCK_TOTALS, hash_add(key, bpf_get_smp_processor_id()),
 					     used < map_entries / 8, &place);
 
+	if (total && (holder || !sample->wait.holder))
+		cpu->last_total = (struct lock_last_total){ total->entry.key, sample->wait.holder,
+							    place.index };
 	if (!total)
 		total = entry_get(LOCK_TOTALS, key, !holder || used < map_entries / 2, &place);
 	if (total && place.claimed) {
@@ -242,11 +247,24 @@ static __noinline struct lock_total *total_get(const struct sample *sample, __u6
 	return total;
 }
 
+/* The CPU's own entry of its last wait, if this one belongs there too. A storm's waits do. */
+static __always_inline struct lock_total *last_total(const struct lock_cpu *cpu,
+						     const struct sample *sample)
+{
+	struct lock_entry *entry = entry_at(LOCK_TOTALS, sample->copy, cpu->last_total.index);
+
+	if (!entry || !cpu->last_total.key || LOAD(entry->key) != cpu->last_total.key ||
+	    entry->cgroup != sample->cgroup || entry->flags != sample->wait.flags ||
+	    cpu->last_total.holder != sample->wait.holder)
+		return NULL;
+	return (void *)entry;
+}
+
 /*
  * A long wait stands for itself. Short ones pile up, and the one that makes the pile long stands
  * for it: each is picked in proportion to its length, and the weights never exceed the total.
  */
-static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns)
+static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns, bool is_shared)
 {
 	__u64 total_ns = LOAD(total->entry.wait_ns);
 	__u64 long_ns = LESSER(total_ns / LONG_WAIT_SHARE, LONG_WAIT_MAX_NS);
@@ -256,6 +274,11 @@ static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns)
 		long_ns = LESSER(total_ns / FIRST_WAITS_SHARE, STACK_WORTH_NS);
 	if (wait_ns >= long_ns)
 		return wait_ns;
+	if (!is_shared) {
+		pile_ns = total->unsampled_ns + (__s64)wait_ns;
+		total->unsampled_ns = pile_ns < (__s64)long_ns ? pile_ns : pile_ns - (__s64)long_ns;
+		return pile_ns < (__s64)long_ns ? 0 : long_ns;
+	}
 	pile_ns = __sync_add_and_fetch(&total->unsampled_ns, wait_ns);
 	if (pile_ns < (__s64)long_ns || __sync_val_compare_and_swap(&total->unsampled_ns, pile_ns,
 								    pile_ns - long_ns) != pile_ns)
@@ -263,28 +286,47 @@ static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns)
 	return long_ns;
 }
 
-static __noinline void add_total(struct lock_cpu *cpu, struct sample *sample)
+static __always_inline void total_add(struct lock_total *total, struct sample *sample,
+				      bool is_shared)
 {
-	struct lock_total *total = total_get(sample, unit_cgroup_id(sample->wait.holder));
-	__u64 bound_ns = LOCK_FIRST_BOUND_NS;
+	__u64 bound_ns = LOCK_FIRST_BOUND_NS, ns = weighted(sample->wait_ns, sample->weight);
 	__u32 bucket = 0;
 
-	if (!total && sample->wait.holder) {
-		total = total_get(sample, 0);
-		if (total)
-			lose(cpu, LOCK_LOSS_HOLDERS, 1);
-	}
-	if (!total) {
-		lose(cpu, LOCK_LOSS_TOTALS, 1);
-		return;
-	}
 	for (; bucket < LOCK_BUCKETS - 1 && sample->wait_ns > bound_ns; bucket++)
 		bound_ns *= LOCK_BOUND_FACTOR;
-	__sync_fetch_and_add(&total->counts[bucket], weighted_count(sample->weight));
-	entry_add(&total->entry, weighted(sample->wait_ns, sample->weight), sample->wait_ns);
-	add_to(&total->queued_ns, weighted(sample->queued_ns, sample->weight), true);
+	if (is_shared)
+		__sync_fetch_and_add(&total->counts[bucket], weighted_count(sample->weight));
+	else
+		total->counts[bucket] += weighted_count(sample->weight);
+	entry_add(&total->entry, ns, sample->wait_ns, is_shared);
+	add_to(&total->queued_ns, weighted(sample->queued_ns, sample->weight), is_shared);
 	if (sample->weight != WEIGHT_ONE)
 		total->entry.is_estimate = true;
 	if (LOAD(control.anchor))
-		sample->weight_ns = weigh(total, weighted(sample->wait_ns, sample->weight));
+		sample->weight_ns = weigh(total, ns, is_shared);
+}
+
+static __noinline void add_to_any_total(struct lock_cpu *cpu, struct sample *sample)
+{
+	struct lock_total *total = total_get(cpu, sample, unit_cgroup_id(sample->wait.holder));
+
+	if (!total && sample->wait.holder) {
+		total = total_get(cpu, sample, 0);
+		if (total)
+			lose(cpu, LOCK_LOSS_HOLDERS, 1);
+	}
+	if (total)
+		total_add(total, sample, true);
+	else
+		lose(cpu, LOCK_LOSS_TOTALS, 1);
+}
+
+static __always_inline void add_total(struct lock_cpu *cpu, struct sample *sample)
+{
+	struct lock_total *own = last_total(cpu, sample);
+
+	if (own)
+		total_add(own, sample, false);
+	else
+		add_to_any_total(cpu, sample);
 }

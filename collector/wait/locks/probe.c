@@ -1,9 +1,10 @@
 /*
- * The programs fill one copy of each table while the other rests. A drain takes values out with
- * atomic exchanges, so it may run beside the programs. Keys are only cleared in the copy that has
- * rested, just before it is filled again, and after a last drain for programs that were still on
- * their way when it went to rest. So no addition is lost, and the entries of cgroups that are gone
- * last for two drains.
+ * The programs fill one copy of each table while the other rests. A drain may run beside them: it
+ * takes callers out with atomic exchanges, and of totals what they have gained, so that a CPU adds
+ * to its own total without atomics. Keys and totals are only cleared in the copy that has rested,
+ * just before it is filled again, and after a last drain for programs that were still on their way
+ * when it went to rest. So no addition is lost, and the entries of cgroups that are gone last for
+ * two drains.
  */
 #include "wait/locks/probe.h"
 
@@ -18,8 +19,6 @@
 
 /* No program runs for this long, even on a virtual CPU that its host has put aside. */
 #define REST_NS (200 * NS_PER_MS)
-/* The kernel itself calls a task hung after this long. */
-#define ABANDONED_AFTER_NS (120 * NS_PER_SECOND)
 
 /* A wait in progress is counted from this age on. */
 #define LONG_WAIT_NS (100 * NS_PER_MS)
@@ -27,12 +26,23 @@
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define DRAIN(place) __atomic_exchange_n(&(place), 0, __ATOMIC_ACQ_REL)
+#define GAIN(place, drained)                         \
+	({                                           \
+		typeof(drained) before_ = (drained); \
+		((drained) = LOAD(place)) - before_; \
+	})
 #define REPLACE(place, old, new) __sync_bool_compare_and_swap(&(place), old, new)
+
+struct total_sums {
+	uint64_t wait_ns, queued_ns;
+	uint32_t counts[LOCK_BUCKETS];
+};
 
 struct lock_probe {
 	struct locks_bpf *bpf;
 	struct lock_control *control;
 	struct bpf_mapping cpus, sleepers, tables[LOCK_TABLES];
+	struct total_sums (*drained)[LOCK_COPIES]; /* by position in the list of used totals */
 	uint32_t cpu_count, entries;
 	uint64_t flipped_at_ns;
 	uint64_t abandoned;
@@ -59,6 +69,9 @@ static int load(struct lock_probe *probe, const struct source_env *env)
 	bpf->rodata->agent_tgid = bpf_own_tgid();
 	bpf->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
 	bpf->rodata->wait_sample_hz = env->wait_sampler->frequency;
+#ifdef __x86_64__
+	bpf->rodata->stores_keep_order = true;
+#endif
 	/* These fail only once the object is loaded. */
 	bpf_map__set_max_entries(bpf->maps.lock_cpus, probe->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.lock_sleepers, probe->entries);
@@ -108,7 +121,8 @@ int lock_probe_new(const struct source_env *env, struct lock_probe **ret, struct
 		return error_no_memory(error);
 	probe->cpu_count = cpu_count;
 	probe->entries = env->config->locks.map_entries;
-	err = load(probe, env);
+	probe->drained = calloc(probe->entries, sizeof(*probe->drained));
+	err = probe->drained ? load(probe, env) : -ENOMEM;
 	if (err < 0)
 		return explain_load_failure(err, probe->entries, error);
 	bpf_registry_add(probe->bpf->obj);
@@ -128,6 +142,7 @@ void lock_probe_free(struct lock_probe *probe)
 	if (probe->bpf)
 		bpf_registry_remove(probe->bpf->obj);
 	locks_bpf__destroy(probe->bpf);
+	free(probe->drained);
 	free(probe);
 }
 
@@ -199,20 +214,21 @@ static struct lock_entry take_entry(struct lock_entry *entry)
 		.flags = entry->flags,
 		.is_estimate = DRAIN(entry->is_estimate),
 		.cgroup = entry->cgroup,
-		.wait_ns = DRAIN(entry->wait_ns),
 		.max_ns = DRAIN(entry->max_ns),
 	};
 }
 
-static void drain_total(struct lock_total *total, const struct lock_reader *reader)
+static void drain_total(struct lock_total *total, struct total_sums *drained,
+			const struct lock_reader *reader)
 {
 	struct lock_total taken = { .entry = take_entry(&total->entry), .holder = total->holder };
 	uint64_t count = 0;
 
-	taken.queued_ns = DRAIN(total->queued_ns);
+	taken.entry.wait_ns = GAIN(total->entry.wait_ns, drained->wait_ns);
+	taken.queued_ns = GAIN(total->queued_ns, drained->queued_ns);
 	STORE(total->unsampled_ns, 0);
 	for (int i = 0; i < LOCK_BUCKETS; i++)
-		count += taken.counts[i] = DRAIN(total->counts[i]);
+		count += taken.counts[i] = GAIN(total->counts[i], drained->counts[i]);
 	if (count > 0 || taken.entry.wait_ns > 0)
 		reader->total(reader->context, &taken);
 }
@@ -225,6 +241,7 @@ static void drain_caller(struct lock_caller *caller, const struct lock_reader *r
 		.short_count_parts = DRAIN(caller->short_count_parts),
 	};
 
+	taken.entry.wait_ns = DRAIN(caller->entry.wait_ns);
 	if (taken.entry.wait_ns == 0)
 		return;
 	taken.site = caller->site;
@@ -256,12 +273,19 @@ static bool drain_copy(struct lock_probe *probe, uint32_t copy, const struct loc
 			if (!entry)
 				complete = false;
 			else if (table == LOCK_TOTALS)
-				drain_total(entry, reader);
+				drain_total(entry, &probe->drained[position][copy], reader);
 			else
 				drain_caller(entry, reader);
 		}
 	}
 	return complete;
+}
+
+static void clear_total(struct lock_total *total, struct total_sums *drained)
+{
+	total->entry.wait_ns = total->queued_ns = 0;
+	memset(total->counts, 0, sizeof(total->counts));
+	*drained = (struct total_sums){};
 }
 
 /* Fails if a late program has added an entry since the drain. */
@@ -274,6 +298,8 @@ static bool clear_table(struct lock_probe *probe, enum lock_table table, uint32_
 		struct lock_entry *entry = listed_entry(probe, table, copy, position);
 
 		STORE(entry_at(probe, table, copy, position)->listed, 0);
+		if (entry && table == LOCK_TOTALS)
+			clear_total((void *)entry, &probe->drained[position][copy]);
 		if (entry)
 			STORE(entry->key, 0);
 	}
@@ -359,7 +385,7 @@ void lock_probe_free_abandoned(struct lock_probe *probe)
 	for (uint32_t i = 0; i < probe->entries; i++) {
 		uint64_t key = LOAD(slots[i].key), start_ns = LOAD(slots[i].wait.start_ns);
 
-		if (!key || !start_ns || start_ns + ABANDONED_AFTER_NS > now_ns ||
+		if (!key || !start_ns || start_ns + LOCK_ABANDONED_AFTER_NS > now_ns ||
 		    !REPLACE(slots[i].wait.start_ns, start_ns, 0) || !REPLACE(slots[i].key, key, 0))
 			continue;
 		if (LOCK_SLEEPER_HOME(key) != i)
