@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/code_pages.h"
 #include "core/descriptors.h"
 #include "core/label_limits.h"
 
@@ -117,6 +118,8 @@ static void trim_memory(struct agent *agent)
 	agent->trimmed_at_ns = now_ns;
 	pool_trim(agent->pool);
 	malloc_trim(0);
+	if (agent->batches == 1 && agent->mode == AGENT_SERVE)
+		code_pages_release();
 }
 
 static void submit_profile(struct profile *profile, void *context)

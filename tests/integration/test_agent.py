@@ -5,9 +5,10 @@ import os
 import re
 import signal
 import socket
+from pathlib import Path
 
 import pytest
-from harness import workload
+from harness import BUILD, workload
 from harness.agent import cgmeter
 from harness.cgroups import LAYOUT
 
@@ -198,3 +199,12 @@ def test_descriptors_do_not_grow_with_units_or_their_churn(cgroups, start_agent)
         unit.remove()
     agent.wait(lambda m: not m.select(id=units[-1].path))
     assert descriptors() <= before + 1
+
+
+def test_code_that_only_the_start_needed_is_not_resident(start_agent):
+    """Linking the TLS libraries and setting them up touches 4 MiB. Only https needs them again."""
+    agent = start_agent({}, program=BUILD / "cgmeter")
+    agent.fresh()
+    mappings = re.findall(r" r-.p .*/lib(?:crypto|gnutls)\.so.*\n(?:.*\n)*?Rss: +(\d+) kB",
+                          Path(f"/proc/{agent.process.pid}/smaps").read_text())
+    assert mappings and sum(map(int, mappings)) < 2048
