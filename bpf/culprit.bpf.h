@@ -6,8 +6,6 @@
 #include "bpf/culprit_id.h"
 #include "bpf/unit_alias.h"
 
-#define PF_KTHREAD 0x00200000
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, HOST_TASK_SLOTS);

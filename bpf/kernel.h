@@ -16,7 +16,10 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/hash.h"
+
 #define CACHE_LINE_BYTES 64
+#define PF_KTHREAD 0x00200000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -107,12 +110,6 @@ enum cgroup_subsys_id {
 static __always_inline bool kernel_is_realtime(void)
 {
 	return bpf_core_field_exists(struct mutex___rt, rtmutex);
-}
-
-static __always_inline __u64 hash_add(__u64 hash, __u64 value)
-{
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ (hash >> 32);
 }
 
 static __always_inline void add_to(__u64 *sum, __u64 amount, bool is_shared)

@@ -2,7 +2,6 @@
 /* Takes the stacks of the samples that wait_sample.bpf.h leaves pending. */
 #include "bpf/wait_sample.bpf.h"
 
-#define PF_KTHREAD 0x00200000
 #define RWSEM_WRITER_LOCKED 1
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -69,7 +69,7 @@ stall_sample_key(const struct stall_key *key)
 {
 	__u64 detail = (__u64)key->disk << 32 | key->reason << 1 | key->is_on_cpu;
 
-	return wait_key(WAIT_GROUP_STALL, wait_key_add(0, key->victim) ^ key->culprit, key->place,
+	return wait_key(WAIT_GROUP_STALL, hash_add(0, key->victim) ^ key->culprit, key->place,
 			detail);
 }
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/hash.h"
 
 #define WAIT_SAMPLE_PARTS 8
 #define WAIT_STACKLESS_KEYS 4096
@@ -68,16 +68,10 @@ struct wait_descriptors {
 	int fds[WAIT_DESCRIPTORS];
 };
 
-static inline __attribute__((always_inline, unused)) __u64 wait_key_add(__u64 key, __u64 value)
-{
-	key = (key ^ value) * 0x9e3779b97f4a7c15ULL;
-	return key ^ (key >> 32);
-}
-
 static inline __attribute__((always_inline, unused)) __u64 wait_key(__u32 group, __u64 victim,
 								    __u64 culprit, __u64 detail)
 {
-	__u64 key = wait_key_add(wait_key_add(wait_key_add(0, victim), culprit), detail);
+	__u64 key = hash_add(hash_add(hash_add(0, victim), culprit), detail);
 
 	return (key & ~(__u64)WAIT_GROUP_MASK) | group;
 }

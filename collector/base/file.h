@@ -3,9 +3,12 @@
 
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/buf.h"
+
+DEFINE_CLEANUP(FILE *, fclose)
 
 /* Reads a small kernel file in one call, without its last newline. Returns the length. */
 ssize_t file_read_small(int dir_fd, const char *path, char *out, size_t size);

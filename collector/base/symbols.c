@@ -28,8 +28,6 @@ struct symbol {
 	uint32_t kind : 2;
 };
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 static bool starts_with_any(const char *name, const char *const *prefixes)
 {
 	for (; *prefixes; prefixes++)

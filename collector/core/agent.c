@@ -107,7 +107,7 @@ static int start_sinks(struct agent *agent, struct error *error)
 		.check_only = agent->mode == AGENT_CHECK,
 	};
 
-	if (agent->mode != AGENT_SERVE && agent->mode != AGENT_CHECK)
+	if (!agent_runs_as_configured(agent))
 		return 0;
 	return sinks_start(&agent->sinks, &env, &agent->status, error);
 }
@@ -167,7 +167,7 @@ static int start_sources(struct agent *agent, struct error *error)
 		.core = agent,
 	};
 
-	agent->shared.is_for_long = agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK;
+	agent->shared.is_for_long = agent_runs_as_configured(agent);
 	return sources_start(&agent->sources, &env, &agent->status) < 0 ? error_no_memory(error)
 									: 0;
 }
@@ -180,7 +180,7 @@ static int start_wait_sampler(struct agent *agent, struct error *error)
 	if (agent->mode == AGENT_SAMPLE_WAITS)
 		return wait_sampler_start(&agent->profiling.wait_sampler, config->profile.frequency,
 					  config->paths.proc, error);
-	if (agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK)
+	if (agent_runs_as_configured(agent))
 		profiling_configure_waits(&agent->profiling, config);
 	return 0;
 }
@@ -197,7 +197,7 @@ static int start_profiling(struct agent *agent, struct error *error)
 	profiling->component = status_component(&agent->status, "profile");
 	if (!profiling->component)
 		return error_no_memory(error);
-	if (agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK)
+	if (agent_runs_as_configured(agent))
 		profiling_configure(profiling, agent->config);
 	return 0;
 }

@@ -47,6 +47,12 @@ struct agent {
 	uint64_t next_snapshot_ns;
 };
 
+/* With its sinks and its continuous profiles, unlike one that measures for a command. */
+static inline bool agent_runs_as_configured(const struct agent *agent)
+{
+	return agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK;
+}
+
 /* collect.c */
 
 /* Starts the interval's timer and takes requests for snapshots. */

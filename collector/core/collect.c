@@ -299,7 +299,7 @@ void collect_configure(struct agent *agent, const struct config *old)
 				  dropped_parts(&config->metrics.drop, metric));
 	if (old)
 		series_store_review_culprits(agent->store);
-	if (agent->mode == AGENT_SERVE || agent->mode == AGENT_CHECK)
+	if (agent_runs_as_configured(agent))
 		label_limits_check(agent->component, config, agent->labels,
 				   !dropped_parts(&config->metrics.drop, &metric_container_info));
 	if (!old || old->interval_ns != config->interval_ns)

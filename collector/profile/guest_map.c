@@ -8,8 +8,6 @@
 
 #define KALLSYMS_MIB_MAX 64
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 {
 	_cleanup_(buf_done) struct buf text = {};

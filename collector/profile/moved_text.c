@@ -4,14 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/macros.h"
 
 #define HUGE_PAGE_SIZE (2 * 1024 * 1024UL)
 /* Linkers shift each segment of a file by up to a page of the largest size. */
 #define SEGMENT_SHIFT_MAX (2 * HUGE_PAGE_SIZE)
 #define LINES_MAX 65536
-
-DEFINE_CLEANUP(FILE *, fclose)
 
 /* A line of /proc/PID/maps. Those of data count too, since all of the code may have been moved. */
 struct region {

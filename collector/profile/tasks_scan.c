@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "profile/tasks.h"
 
-DEFINE_CLEANUP(FILE *, fclose)
 DEFINE_CLEANUP(DIR *, closedir)
 
 /* The next entry that is a number, or 0. */

@@ -8,10 +8,9 @@
 #include <sys/user.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/macros.h"
 #include "profile/registers.h"
-
-DEFINE_CLEANUP(FILE *, fclose)
 
 /* In the order of a perf sample. Returns the stack pointer, or 0 for a task that is not 64-bit. */
 static uint64_t take_registers(const struct waiting_task *task, uint64_t ret[REGISTER_COUNT])

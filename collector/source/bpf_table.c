@@ -47,6 +47,15 @@ int bpf_table_drain(const struct bpf_map *map, bpf_entry_fn *each, void *context
 	return 0;
 }
 
+static void drop(_unused_ void *context, _unused_ const void *key, _unused_ const void *value)
+{
+}
+
+int bpf_table_clear(const struct bpf_map *map)
+{
+	return bpf_table_drain(map, drop, NULL);
+}
+
 uint64_t bpf_table_sum(const struct bpf_map *map, uint32_t key)
 {
 	uint64_t numbers[CPUS_MAX], sum = 0;

@@ -13,6 +13,7 @@ typedef void bpf_entry_fn(void *context, const void *key, const void *value);
 
 /* Empties a hash map that no program uses now, and calls back with each entry. */
 int bpf_table_drain(const struct bpf_map *map, bpf_entry_fn *each, void *context);
+int bpf_table_clear(const struct bpf_map *map);
 /* The sum over the CPUs of one entry of a per-CPU array of 64-bit numbers. */
 uint64_t bpf_table_sum(const struct bpf_map *map, uint32_t key);
 /* The same for an array of costs. */

@@ -7,6 +7,7 @@
 #include "base/bpf_load.h"
 #include "base/bpf_registry.h"
 #include "base/diagnose.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "bpf/cgroup_id.h"
 #include "source/bpf_table.h"
@@ -15,8 +16,6 @@
 
 #define IGNORED_CGROUPS_MAX 4096
 #define ARRIVAL_FUNCTION "finish_task_switch"
-
-DEFINE_CLEANUP(FILE *, fclose)
 
 static const char *const shared_maps[] = { "wait_piles",     "wait_losses",  "wait_pending",
 					   "wait_stackless", "wait_ignored", "wait_events" };
@@ -121,14 +120,10 @@ void wait_sampler_ignore(const struct wait_sampler *sampler, const uint64_t *ids
 					    &(uint32_t){ ids[i] }, &(uint8_t){ 1 }, BPF_ANY);
 }
 
-static void drop(_unused_ void *context, _unused_ const void *key, _unused_ const void *value)
-{
-}
-
 void wait_sampler_forget(const struct wait_sampler *sampler)
 {
-	bpf_table_drain(sampler->bpf->maps.wait_pending, drop, NULL);
-	bpf_table_drain(sampler->bpf->maps.wait_stackless, drop, NULL);
+	bpf_table_clear(sampler->bpf->maps.wait_pending);
+	bpf_table_clear(sampler->bpf->maps.wait_stackless);
 }
 
 uint64_t wait_sampler_take_lost(struct wait_sampler *sampler)

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -13,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from empty_programs import bpf
 from harness import wait_for
 from harness.agent import WAIT_SOURCES, Agent
 from harness.pushing import only
@@ -66,9 +66,7 @@ class Running:
 @contextlib.contextmanager
 def bpf_timing():
     """The kernel times BPF programs for as long as this lasts."""
-    number = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
-    fd = ctypes.CDLL(None).syscall(number, BPF_ENABLE_STATS, bytes(4), 4)
-    assert fd >= 0, "the kernel does not time BPF programs"
+    fd = bpf(BPF_ENABLE_STATS, bytes(4))
     try:
         yield
     finally:

@@ -320,10 +320,6 @@ static void sched_detach(void *state)
 	switch_hook_run(sched->hook, SWITCH_SCHED, false);
 }
 
-static void forget(_unused_ void *context, _unused_ const void *key, _unused_ const void *value)
-{
-}
-
 /* The words of tasks are void once a switch may have been missed. */
 static int forget_tasks(struct sched *sched)
 {
@@ -334,7 +330,7 @@ static int forget_tasks(struct sched *sched)
 		return err;
 	memset(words.data, 0, words.size);
 	bpf_mapping_done(&words);
-	return bpf_table_drain(sched->skeleton->maps.sched_counted, forget, NULL);
+	return bpf_table_clear(sched->skeleton->maps.sched_counted);
 }
 
 static int sched_attach(void *state)
