@@ -106,6 +106,8 @@ static int load(struct binaries *binaries, struct binary *binary)
 					  ++binaries->handles };
 	int err = parser_start(&binaries->parser);
 
+	if (binary == binaries->guest_kernel)
+		request.action = PARSER_LOAD_KALLSYMS;
 	request.has_own_times = tenant_file_has_own_times(binary->fd);
 	err = err ?: ask(binaries, request, binary->fd, binary->key);
 	if (err < 0)
@@ -312,6 +314,17 @@ const struct site *binaries_find(struct binaries *binaries, struct process *proc
 	return find_inherited(binaries, process, address) ?: site;
 }
 
+int binaries_add_guest_kernel(struct binaries *binaries, int fd)
+{
+	binaries->guest_kernel = binary_new(fd, hash_u64(hash_seed(), ++binaries->handles) | 1);
+	return binaries->guest_kernel ? load(binaries, binaries->guest_kernel) : -ENOMEM;
+}
+
+const struct site *binaries_find_in_guest_kernel(struct binaries *binaries, uint64_t address)
+{
+	return find_site(binaries, binaries->guest_kernel, address);
+}
+
 static void drop_least_used(struct binaries *binaries)
 {
 	struct binary *binary, *oldest = NULL;
@@ -355,9 +368,12 @@ void binaries_tidy(struct binaries *binaries, uint64_t now_ns)
 		drop_least_used(binaries);
 	if (TAKE(binaries->has_stale, false))
 		idmap_prune(&binaries->by_key, drop_if_unused, binaries);
-	if (binaries->cache_size > binaries->limits.cache_size)
+	if (binaries->cache_size > binaries->limits.cache_size) {
 		idmap_for_each(binary, &binaries->by_key)
 			forget_sites(binaries, binary);
+		if (binaries->guest_kernel)
+			forget_sites(binaries, binaries->guest_kernel);
+	}
 	if (binaries->questions >= QUESTIONS_PER_CHECK)
 		restrain_parser(binaries);
 }
@@ -373,6 +389,8 @@ void binaries_sweep(struct binaries *binaries, uint64_t now_ns)
 void binaries_done(struct binaries *binaries)
 {
 	binaries_sweep(binaries, INT64_MAX);
+	if (binaries->guest_kernel)
+		binary_free(binaries, TAKE_PTR(binaries->guest_kernel));
 	idmap_done(&binaries->by_key);
 	idmap_done(&binaries->banned);
 }

@@ -31,7 +31,8 @@ struct binaries {
 	struct parser parser;
 
 	struct idmap by_key;
-	struct idmap banned; /* keys and stamps of the files that killed a parser */
+	struct binary *guest_kernel; /* NULL without its kallsyms */
+	struct idmap banned;	     /* keys and stamps of the files that killed a parser */
 	size_t cache_size;
 	uint64_t handles, questions;
 	uint64_t now_ns, asked_ns;
@@ -46,6 +47,10 @@ void binaries_done(struct binaries *binaries);
  */
 const struct site *binaries_find(struct binaries *binaries, struct process *process,
 				 const struct mapping *mapping, uint64_t address);
+/* Takes the descriptor of a guest's kallsyms, and has the parser read it. */
+int binaries_add_guest_kernel(struct binaries *binaries, int fd);
+/* As binaries_find(), for an address in that kernel. */
+const struct site *binaries_find_in_guest_kernel(struct binaries *binaries, uint64_t address);
 /* Call between samples: keeps the limits. */
 void binaries_tidy(struct binaries *binaries, uint64_t now_ns);
 /* Call now and then: lets go of files, and of the parser, that have not been needed for a while. */

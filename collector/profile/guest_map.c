@@ -1,7 +1,7 @@
 #include "profile/guest_map.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/diagnose.h"
 #include "base/file.h"
@@ -11,7 +11,7 @@
 int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 {
 	_cleanup_(buf_done) struct buf text = {};
-	_cleanup_(fclosep) FILE *file = NULL;
+	_cleanup_close_ int fd = -1;
 	int err = file_read_all(AT_FDCWD, path, KALLSYMS_MIB_MAX * 1024UL * 1024, &text);
 
 	if (err == -EFBIG)
@@ -19,8 +19,16 @@ int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 				 KALLSYMS_MIB_MAX);
 	if (err < 0)
 		return error_set(error, err, "cannot read %s: %s", path, ERRNO_TEXT(err));
-	file = fmemopen(text.data, text.size, "r");
-	err = file ? symbols_read(file, NULL, NULL, &map->symbols) : -ENOMEM;
+	/* A parser that starts afresh reads it again. */
+	fd = memfd_create("kallsyms", MFD_CLOEXEC);
+	if (fd < 0 || write(fd, text.data, text.size) != (ssize_t)text.size)
+		return error_set(error, -ENOMEM, "cannot keep a copy of %s: %s", path,
+				 ERRNO_TEXT(-errno));
+	err = parser_start(&map->binaries->parser);
+	if (err < 0)
+		return error_set(error, err, "cannot start the parser for %s: %s", path,
+				 ERRNO_TEXT(err));
+	err = binaries_add_guest_kernel(map->binaries, TAKE_FD(fd));
 	if (err == -EPERM)
 		return error_set(
 			error, err,
@@ -29,24 +37,18 @@ int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 		return error_set(error, err,
 				 "%s lists no functions: give a copy of the guest's /proc/kallsyms",
 				 path);
-	return err < 0 ? error_no_memory(error) : 0;
+	return err < 0 ? error_set(error, err, "%s takes too much memory or time to parse", path)
+		       : 0;
 }
 
 struct stack_frame guest_map_frame(struct guest_map *map, uint32_t pid, uint64_t address)
 {
-	int64_t place = map->symbols ? (int64_t)(address - map->symbols->anchor) : INT64_MAX;
-	const char *name = NULL;
+	const struct site *site = binaries_find_in_guest_kernel(map->binaries, address);
 
 	if (!map->pid)
 		map->pid = pid;
-	map->has_several |= map->symbols && map->pid != pid;
-	if (place == (int32_t)place)
-		name = symbols_function(map->symbols, (int32_t)place);
+	map->has_several |= map->binaries->guest_kernel && map->pid != pid;
 	return (struct stack_frame){ CODE_GUEST, "[guest.kernel]",
-				     .function = name ?: "[guest.kernel]" };
-}
-
-void guest_map_done(struct guest_map *map)
-{
-	symbols_free(TAKE_PTR(map->symbols));
+				     .function = site && site->line_count ? site->lines[0].function
+									  : "[guest.kernel]" };
 }

@@ -7,6 +7,7 @@ void machine_model_init(struct machine_model *machine, const char *proc)
 	machine->files.proc = machine->binaries.parser.proc = proc;
 	machine->tasks.files = &machine->files;
 	machine->binaries.tasks = &machine->tasks;
+	machine->guest.binaries = &machine->binaries;
 }
 
 void machine_model_done(struct machine_model *machine)
@@ -15,7 +16,6 @@ void machine_model_done(struct machine_model *machine)
 	tasks_done(&machine->tasks);
 	files_done(&machine->files);
 	kernel_map_done(&machine->kernel);
-	guest_map_done(&machine->guest);
 	lbr_stitcher_done(&machine->stitcher);
 	cgroup_paths_done(&machine->cgroups);
 }
@@ -175,6 +175,7 @@ void machine_model_resolve(struct machine_model *machine, const struct record *r
 	ret->thread_name = thread && thread->name[0] ? thread->name : "[unknown]";
 	ret->weight = sample->period;
 	ret->depth = 0;
+	binaries_tidy(&machine->binaries, clock_monotonic_ns());
 	if (sample->in_guest_kernel)
 		ret->frames[ret->depth++] =
 			guest_map_frame(&machine->guest, record->pid, sample->ip);
@@ -182,7 +183,6 @@ void machine_model_resolve(struct machine_model *machine, const struct record *r
 		add_note(ret, "[guest]");
 		return;
 	}
-	binaries_tidy(&machine->binaries, clock_monotonic_ns());
 	add_kernel_frames(machine, sample, ret);
 	if (sample->lbr)
 		add_lbr_frames(machine, process, record, ret);

@@ -192,7 +192,8 @@ int profiler_start(const struct profiler_options *options, struct profiler **ret
 	    (err = -pthread_create(&profiler->thread, NULL, profiler_run, profiler)) < 0)
 		error_format(error, "cannot start a thread: %s", strerror(-err));
 	if (err < 0) {
-		guest_map_done(&profiler->machine.guest);
+		binaries_done(&profiler->machine.binaries);
+		idmap_done(&profiler->parser_pids);
 		profiler->references = 1;
 		profiler_unref(profiler);
 		return err;

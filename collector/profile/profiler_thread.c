@@ -124,7 +124,7 @@ bool profiler_go_on(void *context)
 	struct profiler *profiler = context;
 
 	note_parser(profiler);
-	if (clock_monotonic_ns() < profiler->read_ns + READ_EVERY_NS)
+	if (!profiler->rings || clock_monotonic_ns() < profiler->read_ns + READ_EVERY_NS)
 		return !profiler->must_abort;
 	if (profiler->must_finish)
 		rings_enable(profiler->rings, MIN(rings_state(profiler->rings), RINGS_WAITS));

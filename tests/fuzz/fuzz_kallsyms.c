@@ -1,25 +1,26 @@
 /* A guest's kallsyms, which its tenant may have written. */
 #include "support.h"
 
-#include "profile/guest_map.h"
+#include <sys/mman.h>
+
+#include "profile/parser/child.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	_cleanup_(guest_map_done) struct guest_map map = {};
-	FILE *file = size > 0 ? fmemopen((void *)data, size, "r") : NULL;
 	const uint64_t offsets[] = { 0, 1, 2, 0x1000, INT32_MAX, 1ULL << 32, -1ULL, INT32_MIN };
+	_cleanup_(symbols_freep) struct symbols *symbols = NULL;
+	int fd = memfd_create("kallsyms", 0);
+	static struct parser_reply reply;
 
-	if (!file)
+	CHECK(write(fd, data, size) == (ssize_t)size);
+	if (kallsyms_load(fd, &symbols) < 0)
 		return 0;
-	symbols_read(file, NULL, NULL, &map.symbols);
-	fclose(file);
-	for (size_t i = 0; map.symbols && i < ARRAY_SIZE(offsets); i++) {
-		struct stack_frame frame =
-			guest_map_frame(&map, 1, map.symbols->anchor + offsets[i]);
-
-		CHECK(frame.kind == CODE_GUEST && frame.offset == 0);
-		CHECK(strcmp(frame.function, "[guest.kernel]") == 0 ||
-		      memmem(data, size, frame.function, strlen(frame.function)));
+	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
+		memset(&reply, 0, PARSER_REPLY_HEAD);
+		kallsyms_describe(symbols, symbols->anchor + offsets[i], &reply);
+		/* A name that starts so may have been demangled. */
+		CHECK(reply.line_count == 0 || memmem(data, size, " _", 2) ||
+		      memmem(data, size, reply.texts, strlen(reply.texts)));
 	}
 	return 0;
 }

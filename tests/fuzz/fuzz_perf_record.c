@@ -7,7 +7,8 @@
 #include "profile/unwind.h"
 
 #define FRAMES_MAX 64
-/* The event's attributes say this. Here a flag that the parser does not look at stands in. */
+/* The event's attributes say these. Here flags that the parser does not look at stand in. */
+#define MISC_IS_WAIT PERF_RECORD_MISC_EXACT_IP
 #define MISC_HAS_LBR PERF_RECORD_MISC_EXT_RESERVED
 #define RING_SIZE 4
 
@@ -29,6 +30,7 @@ static void check_within(const struct record *record, const void *block, size_t 
 	CHECK(lies_in(sample->chain, sample->chain_length * sizeof(uint64_t), block, size));
 	CHECK(lies_in(sample->registers, REGISTER_COUNT * sizeof(uint64_t), block, size));
 	CHECK(lies_in(sample->lbr, sample->lbr_count * sizeof(*sample->lbr), block, size));
+	CHECK(lies_in(sample->waits, sample->wait_count * sizeof(*sample->waits), block, size));
 	CHECK(sample->in_guest || !sample->in_guest_kernel);
 	CHECK(lies_in(sample->stack, sample->stack_size, block, size));
 }
@@ -83,7 +85,8 @@ static void take_record(struct tasks *tasks, struct lbr_stitcher *stitcher,
 	_cleanup_free_ struct record *copy = NULL;
 	struct record record;
 
-	if (!record_parse(raw, raw->misc & MISC_HAS_LBR, &record))
+	if (raw->misc & MISC_IS_WAIT ? !record_parse_wait(raw, &record)
+				     : !record_parse(raw, raw->misc & MISC_HAS_LBR, &record))
 		return;
 	check_within(&record, raw, raw->size);
 	copy = malloc(record_size(&record));

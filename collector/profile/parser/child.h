@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/buf.h"
+#include "base/symbols.h"
 #include "profile/parser/go.h"
 #include "profile/parser/protocol.h"
 #include "profile/sorted.h"
@@ -89,3 +90,9 @@ bool inlines_describe(const struct image *image, uint64_t address, const char *s
 
 void jit_describe(struct jit_map *map, uint64_t address, struct parser_reply *reply);
 void jit_done(struct jit_map *map);
+
+/* kallsyms.c */
+
+/* Takes the descriptor, even on failure. */
+int kallsyms_load(int fd, struct symbols **ret);
+void kallsyms_describe(const struct symbols *symbols, uint64_t address, struct parser_reply *reply);

@@ -13,17 +13,18 @@
 #define PYTHON_PREFIX "py::"
 
 enum parser_action {
-	PARSER_LOAD_ELF,  /* with a descriptor; the texts are the build id and the debug link */
-	PARSER_ADD_DEBUG, /* with a descriptor */
-	PARSER_LOAD_JIT,  /* with a descriptor */
-	PARSER_DESCRIBE,  /* the texts are a function and a file for each line */
+	PARSER_LOAD_ELF,      /* with a descriptor; the texts are the build id and the debug link */
+	PARSER_ADD_DEBUG,     /* with a descriptor */
+	PARSER_LOAD_JIT,      /* with a descriptor */
+	PARSER_LOAD_KALLSYMS, /* with a descriptor; the errors are those of symbols_read() */
+	PARSER_DESCRIBE,      /* the texts are a function and a file for each line */
 	PARSER_UNLOAD,
 };
 
 struct parser_request {
 	uint64_t action;
 	uint64_t handle;
-	uint64_t offset;	    /* in the file; for a JIT's map, the address */
+	uint64_t offset;	    /* in the file; for a JIT's map and kallsyms, the address */
 	uint64_t seed;		    /* of the digest */
 	uint64_t dwarf_size_max;    /* more DWARF than this in a file is left unread */
 	uint64_t unpacked_size_max; /* and so is more MiniDebugInfo than this */

@@ -17,9 +17,10 @@
 #define REQUEST_CPU_SECONDS 5
 
 struct loaded {
-	bool is_jit;
+	enum parser_action action; /* that loaded it */
 	struct object object;
 	struct jit_map jit;
+	struct symbols *kallsyms;
 };
 
 void reply_add_text(struct parser_reply *reply, const char *text)
@@ -45,8 +46,10 @@ static void unload(struct loaded *loaded)
 {
 	if (!loaded)
 		return;
-	if (loaded->is_jit)
+	if (loaded->action == PARSER_LOAD_JIT)
 		jit_done(&loaded->jit);
+	else if (loaded->action == PARSER_LOAD_KALLSYMS)
+		symbols_free(loaded->kallsyms);
 	else
 		object_done(&loaded->object);
 	free(loaded);
@@ -62,9 +65,11 @@ static int load(struct idmap *all, const struct parser_request *request, int fd,
 		close(fd);
 		return -ENOMEM;
 	}
-	loaded->is_jit = request->action == PARSER_LOAD_JIT;
-	if (loaded->is_jit)
+	loaded->action = request->action;
+	if (loaded->action == PARSER_LOAD_JIT)
 		loaded->jit.fd = fd;
+	else if (loaded->action == PARSER_LOAD_KALLSYMS)
+		err = kallsyms_load(fd, &loaded->kallsyms);
 	else
 		err = object_load(&loaded->object, fd, request, reply);
 	err = err ?: idmap_put(all, request->handle, loaded);
@@ -78,7 +83,8 @@ static int answer(struct idmap *all, const struct parser_request *request, int f
 {
 	struct loaded *loaded = idmap_get(all, request->handle);
 
-	if (request->action == PARSER_LOAD_ELF || request->action == PARSER_LOAD_JIT)
+	if (request->action == PARSER_LOAD_ELF || request->action == PARSER_LOAD_JIT ||
+	    request->action == PARSER_LOAD_KALLSYMS)
 		return load(all, request, fd, reply);
 	if (!loaded)
 		return -ENOENT;
@@ -87,8 +93,10 @@ static int answer(struct idmap *all, const struct parser_request *request, int f
 	if (request->action == PARSER_UNLOAD) {
 		unload(idmap_remove(all, request->handle));
 		malloc_trim(0);
-	} else if (loaded->is_jit) {
+	} else if (loaded->action == PARSER_LOAD_JIT) {
 		jit_describe(&loaded->jit, request->offset, reply);
+	} else if (loaded->action == PARSER_LOAD_KALLSYMS) {
+		kallsyms_describe(loaded->kallsyms, request->offset, reply);
 	} else {
 		object_describe(&loaded->object, request->offset, reply);
 	}
@@ -100,7 +108,7 @@ static void switch_to(const struct idmap *all, uint64_t handle, uint64_t *curren
 {
 	const struct loaded *last = idmap_get(all, *current);
 
-	if (TAKE(*current, handle) != handle && last && !last->is_jit)
+	if (TAKE(*current, handle) != handle && last && last->action == PARSER_LOAD_ELF)
 		object_release_pages(&last->object);
 }
 
