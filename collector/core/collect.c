@@ -168,12 +168,24 @@ void agent_count_waits(struct agent *agent)
 	sources_collect(&agent->sources, true);
 }
 
+/* The kinds of wait must load their programs again to use it. */
+static void start_wait_sampler_late(struct agent *agent)
+{
+	collect_last_profiles(agent);
+	sources_stop_waits(&agent->sources);
+	profiling_configure_waits(&agent->profiling, agent->config);
+	sources_reconfigure(&agent->sources, agent->config);
+	profiling_configure(&agent->profiling, agent->config);
+}
+
 static void on_interval(void *context)
 {
 	struct agent *agent = context;
 
 	collect_batch(agent, false);
 	sources_retry(&agent->sources);
+	if (profiling_can_retry_waits(&agent->profiling, agent->config))
+		start_wait_sampler_late(agent);
 	if (retry_is_due(&agent->profiling.retry))
 		profiling_configure(&agent->profiling, agent->config);
 }

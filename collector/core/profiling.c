@@ -78,17 +78,31 @@ bool profiling_must_end(const struct profiling *profiling, const struct config *
 		profiling_wait_frequency(new) != profiling_wait_frequency(old));
 }
 
-void profiling_configure_waits(struct profiling *profiling, const struct config *config)
+static int start_waits(struct profiling *profiling, const struct config *config,
+		       struct wait_sampler *sampler)
 {
 	uint32_t frequency = profiling_wait_frequency(config);
 	struct error error;
+	int err =
+		frequency ? wait_sampler_start(sampler, frequency, config->paths.proc, &error) : 0;
 
+	profiling->wait_error = err < 0 ? error : (struct error){};
+	retry_note(&profiling->wait_retry, err);
+	return err;
+}
+
+void profiling_configure_waits(struct profiling *profiling, const struct config *config)
+{
 	profiling_done(profiling);
 	wait_sampler_stop(&profiling->wait_sampler);
-	profiling->wait_error = (struct error){};
-	if (frequency &&
-	    wait_sampler_start(&profiling->wait_sampler, frequency, config->paths.proc, &error) < 0)
-		profiling->wait_error = error;
+	start_waits(profiling, config, &profiling->wait_sampler);
+}
+
+bool profiling_can_retry_waits(struct profiling *profiling, const struct config *config)
+{
+	_cleanup_(wait_sampler_stop) struct wait_sampler trial = {};
+
+	return retry_is_due(&profiling->wait_retry) && start_waits(profiling, config, &trial) == 0;
 }
 
 void profiling_configure(struct profiling *profiling, const struct config *config)

@@ -24,7 +24,8 @@ struct profiling {
 
 	struct wait_sampler wait_sampler; /* outlasts profiling_done(), for the kinds of wait */
 	struct error wait_error;	  /* why it is not running, if it should be */
-	struct profiler *profiler;	  /* NULL while nothing is sampled */
+	struct retry wait_retry;
+	struct profiler *profiler; /* NULL while nothing is sampled */
 	struct profiler_report report;
 	struct retry retry; /* of a start that failed */
 	struct cgroup_owner_cache owner_cache;
@@ -46,6 +47,8 @@ bool profiling_must_end(const struct profiling *profiling, const struct config *
 			const struct config *new);
 /* Starts or stops the wait sampler, while no kind of wait runs. profiling_configure() follows. */
 void profiling_configure_waits(struct profiling *profiling, const struct config *config);
+/* Whether a wait sampler that a shortage kept from starting would start now. It does not stay. */
+bool profiling_can_retry_waits(struct profiling *profiling, const struct config *config);
 /* Starts, stops or restarts continuous profiling. */
 void profiling_configure(struct profiling *profiling, const struct config *config);
 /* Before the last collection: ends the sampling, and gives what is on its way a moment to arrive.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, wait_for, workload
-from harness.agent import cgmeter
+from harness.agent import WAIT_SOURCES, cgmeter
+from harness.profiles import pushed_series
 from harness.pushing import collections_in, push_config, wait_complete
 
 pytestmark = pytest.mark.host_only
@@ -105,6 +106,24 @@ def test_a_source_that_lacked_descriptors_starts_by_itself(start_agent):
     metrics = agent.wait(lambda metrics: all(
         metrics.value("cgmeter_agent_source_up", source=name) for name in SOURCES))
     assert not metrics.select(PROBLEM, subject=None)
+
+
+def test_so_do_off_cpu_profiles(receiver, start_agent, cgroups):
+    def pushed():
+        return {(labels["__name__"], labels.get("container")) for request in receiver.accepted()
+                for labels, _ in pushed_series(request.body)}
+
+    config = {"counters": False, **dict.fromkeys(WAIT_SOURCES, False),
+              "push": [{"url": receiver.origin, "protocol": "pyroscope"}]}
+    agent = start_agent(config, program=PLAIN)
+    set_limit(agent, lowest_free_descriptor(agent) + 8)
+    agent.reload({**config, "blocked": True, "profile": {"enabled": True, "off_cpu": True}})
+    agent.wait(lambda metrics: metrics.select(PROBLEM, source="profile"))
+    set_limit(agent, None)
+
+    cgroups.named("forker").spawn(workload("waiter"), "-u", 30_000, "vfork")
+    wait_for(lambda: ("off_cpu", "forker") in pushed(), pushed)
+    assert not agent.fresh().select(PROBLEM, subject="off_cpu")
 
 
 def test_no_limit_is_blamed_on_anything_else():
