@@ -35,11 +35,13 @@ def resident_mib(pid):
     return (int(found[1]) / 1024 if found else 0) + sum(map(resident_mib, children_of(pid)))
 
 
-def measure_agent(title, home, seconds):
+def measure_agent(title, home, seconds, off_cpu=False):
     home.mkdir()
     with Receiver() as receiver:
-        agent = Agent(home, {"interval": "10s", "usage": False, "counters": False, "locks": False,
-                             "sched": False, "profile": {"enabled": True, "frequency": FREQUENCY},
+        agent = Agent(home, {"interval": "10s", "usage": False, "counters": False,
+                             "locks": off_cpu, "sched": off_cpu,
+                             "profile": {"enabled": True, "frequency": FREQUENCY,
+                                         "off_cpu": off_cpu},
                              "push": [{"url": receiver.origin, "protocol": "pyroscope"}]})
         try:
             pid, peak, started = agent.start().process.pid, 0, time.monotonic()
@@ -97,6 +99,9 @@ def measure_c(home, seconds):
         for cpu in range(os.cpu_count()):
             cgroups.named(f"load{cpu}").spawn(program, ("deep", "kernel")[cpu % 2], 1e9, cpus=[cpu])
         measure_agent("C", home / "c", seconds)
+        for number in range(10):
+            cgroups.named(f"waiter{number}").spawn(program, "deep", 1e9)
+        measure_agent("ten more that wait for a CPU, with off_cpu", home / "waits", seconds, True)
 
 
 def main():

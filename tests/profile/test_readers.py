@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,21 @@ def test_pprof_reads_it_and_perf_agrees(cgroups, tmp_path):
     assert re.search(r"spin \S+leaves.c:\d+ \(inline\)\n +heavy \S+leaves.c:\d+\n +middle",
                      pprof(made.output, "-traces", "-lines"))
     assert re.search(r"container: Total.*\n.*: app\n", pprof(made.output, "-tags"))
+
+
+def test_pprof_reads_a_profile_of_waits(cgroups, tmp_path):
+    """The shell waits for half a second, for a lock that it holds itself."""
+    unit = cgroups.named("app")
+    with Recording(tmp_path / "waits.pprof", "app", "--off-cpu", frequency=299) as made:
+        started = time.monotonic()
+        unit.spawn("sh", "-ec", 'exec 9>"$0"; flock 9; exec 8>"$0"; ! flock -w 0.5 8',
+                   tmp_path / "lock").communicate()
+        longest = time.monotonic() - started
+    top = pprof(made.output, "-top", "-unit=ms", "-focus=wait file_lock")
+    assert "Type: off_cpu" in top
+    assert 400 < float(re.search(r"([\d.]+)ms +[\d.]+% +\[self\]", top)[1]) < 1000 * longest
+    assert re.search(r"\[self\]\n +\[wait file_lock\]\n(.*\n)+? +flock\b",
+                     pprof(made.output, "-traces"))
 
 
 def test_a_receiver_with_pyroscopes_limits_takes_every_push(cgroups, tmp_path):
