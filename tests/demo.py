@@ -43,8 +43,9 @@ def play(directory, cgroups, shared):
         return Runc(directory / name, name, f"{cgroups.path}/runc-{name}.scope", command,
                     state=directory / "runc", shared=shared)
 
-    with container("db"), container("cron"):
+    with container("db") as db, container("cron"):
         time.sleep(CALM_SECONDS)
+        db.check_running()
         since = math.floor(time.time())
         time.sleep(CALM_SECONDS)
         with container("backup"):

@@ -30,6 +30,10 @@ class Runc:
         self.process = subprocess.Popen([*self.runc, "run", "--bundle", bundle, name], text=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
+    def check_running(self):
+        if self.process.poll() is not None:
+            raise SystemExit(f"runc could not keep the container {self.name} running; see above")
+
     def __enter__(self):
         return self
 
