@@ -35,6 +35,8 @@ struct agent {
 	struct shared_readings shared;
 	struct profiling profiling;
 	struct sinks sinks;
+	struct retry sinks_retry; /* of the last configuration that was applied */
+	bool is_reload_refused;	  /* a later one did not load */
 	struct stats stats;
 
 	struct watch interval_timer, second_timer;
@@ -69,3 +71,5 @@ void collect_batch(struct agent *agent, bool is_last);
 /* reload.c */
 
 int reload_start(struct agent *agent, const struct config_flags *flags);
+/* Gives the sinks their configuration again, if a shortage kept them from taking it. */
+void reload_retry(struct agent *agent);

@@ -184,6 +184,7 @@ static void on_interval(void *context)
 
 	collect_batch(agent, false);
 	sources_retry(&agent->sources);
+	reload_retry(agent);
 	if (profiling_can_retry_waits(&agent->profiling, agent->config))
 		start_wait_sampler_late(agent);
 	if (retry_is_due(&agent->profiling.retry))

@@ -122,9 +122,11 @@ static int reload(struct agent *agent, bool is_asked_for, struct error *error)
 		err = check_whole(agent, config, error);
 	if (err == 0 && !config_same(agent->config, config, "paths"))
 		err = error_set(error, -EINVAL, "paths can change only with a restart");
-	if (err != 0 || !config)
+	agent->is_reload_refused = err != 0 || !config;
+	if (agent->is_reload_refused)
 		return error_set(error, err, "%s; the old configuration stays", error->text);
 	err = apply(agent, TAKE_PTR(config), error);
+	retry_note(&agent->sinks_retry, err);
 	if (err < 0)
 		return error_set(error, err, "%s; the rest of the new configuration is in effect",
 				 error->text);
@@ -150,6 +152,18 @@ static void reload_and_report(struct agent *agent, bool is_asked_for)
 				err == -ENODATA ? "incomplete" : "failed", "%s", error.text);
 	else
 		log_info("config: reloaded");
+}
+
+void reload_retry(struct agent *agent)
+{
+	int err;
+
+	if (!retry_is_due(&agent->sinks_retry))
+		return;
+	err = sinks_reconfigure(&agent->sinks, agent->config, &(struct error){});
+	retry_note(&agent->sinks_retry, err);
+	if (err == 0 && !agent->is_reload_refused)
+		component_resolve(agent->component, "reload");
 }
 
 void agent_reload(struct agent *agent)

@@ -108,6 +108,17 @@ def test_a_source_that_lacked_descriptors_starts_by_itself(start_agent):
     assert not metrics.select(PROBLEM, subject=None)
 
 
+def test_so_does_a_destination_that_a_reload_adds(receiver, start_agent):
+    agent = start_agent(push_config(), program=PLAIN)
+    set_limit(agent, lowest_free_descriptor(agent) + 2)
+    agent.reload(push_config(receiver.url))
+    agent.wait(lambda metrics: metrics.select(PROBLEM, subject="reload"))
+    set_limit(agent, None)
+
+    assert receiver.accepted(1)
+    agent.wait(lambda metrics: not metrics.select(PROBLEM, subject="reload"))
+
+
 def test_so_do_off_cpu_profiles(receiver, start_agent, cgroups):
     def pushed():
         return {(labels["__name__"], labels.get("container")) for request in receiver.accepted()
