@@ -127,6 +127,31 @@ void scene_blame(struct frame *frame, uint32_t victim, int kind, uint32_t culpri
 	scene_waits(frame, row, seconds, llround(seconds / 0.01));
 }
 
+void scene_wait_for_cpu(struct frame *frame, uint32_t victim, uint32_t culprit, double seconds,
+			double each)
+{
+	struct wait_row row = { { victim }, WAIT_KIND_sched, CAUSE_NEIGHBOUR, .culprit = culprit };
+
+	if (culprit == victim) {
+		row.cause = CAUSE_SELF;
+		row.culprit = FRAME_NONE;
+	}
+	scene_waits(frame, row, seconds, llround(seconds / each));
+}
+
+struct frame *scene_server_frame(double from, double seconds, double hogged)
+{
+	struct frame *frame = scene_frame(from, seconds);
+	uint32_t db = scene_container(frame, "db", 0.6);
+	uint32_t client = scene_container(frame, "client", 0.3);
+
+	scene_wait_for_cpu(frame, db, client, 0.3 * seconds, 40e-6);
+	scene_wait_for_cpu(frame, client, db, 0.3 * seconds, 40e-6);
+	if (hogged > 0)
+		scene_wait_for_cpu(frame, db, scene_container(frame, "hog", 0.5), hogged, 3e-3);
+	return frame;
+}
+
 void scene_requests(struct frame *frame, uint32_t unit, const char *device, double count,
 		    double each_seconds)
 {

@@ -13,6 +13,7 @@
 /* 2026-12-29 03:00:00 UTC, which is the tests' zone. */
 #define SCENE_START_MS 1798513200000LL
 
+#define SCENE_TEST(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
 #define LIVE(frame) (&(struct evidence){ .sum = (frame) })
 #define LABELS(...) scene_labels((const char *[]){ __VA_ARGS__, NULL })
 
@@ -35,6 +36,11 @@ void scene_waits(struct frame *frame, struct wait_row row, double seconds, uint6
 /* Waits of 10 ms for a neighbour, or for its own threads if the culprit is the victim. */
 void scene_blame(struct frame *frame, uint32_t victim, int kind, uint32_t culprit,
 		 struct labels *site, double seconds);
+/* Waits for a CPU of `each` seconds, likewise. */
+void scene_wait_for_cpu(struct frame *frame, uint32_t victim, uint32_t culprit, double seconds,
+			double each);
+/* A server that takes turns with its client, and for `hogged` seconds waits for a hog. */
+struct frame *scene_server_frame(double from, double seconds, double hogged);
 /* Requests to a disk, of which the longest took twice the mean. */
 void scene_requests(struct frame *frame, uint32_t unit, const char *device, double count,
 		    double each_seconds);

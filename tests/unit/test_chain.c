@@ -238,22 +238,21 @@ static void test_a_disk_hog_is_no_victim_and_comes_last(_unused_ void **state)
 
 int main(void)
 {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
 	const struct CMUnitTest tests[] = {
-		TEST(test_the_holder_waits_for_a_disk),
-		TEST(test_the_holder_is_its_own_throttled_thread),
-		TEST(test_triage_names_the_root),
-		TEST(test_small_and_ordinary_waits_are_no_link),
-		TEST(test_a_wait_at_another_time_is_no_link),
-		TEST(test_a_cycle_ends),
-		TEST(test_units_that_take_turns_have_no_root),
-		TEST(test_a_culprit_says_whom_it_hurts),
-		TEST(test_a_trickle_over_a_long_range_is_no_harm),
-		TEST(test_a_short_burst_in_a_long_range_is_harm),
-		TEST(test_steady_harm_counts_in_slices_too_short_to_show_it),
-		TEST(test_many_victims_are_counted),
-		TEST(test_a_victim_does_not_hurt_its_hog),
-		TEST(test_a_disk_hog_is_no_victim_and_comes_last),
+		SCENE_TEST(test_the_holder_waits_for_a_disk),
+		SCENE_TEST(test_the_holder_is_its_own_throttled_thread),
+		SCENE_TEST(test_triage_names_the_root),
+		SCENE_TEST(test_small_and_ordinary_waits_are_no_link),
+		SCENE_TEST(test_a_wait_at_another_time_is_no_link),
+		SCENE_TEST(test_a_cycle_ends),
+		SCENE_TEST(test_units_that_take_turns_have_no_root),
+		SCENE_TEST(test_a_culprit_says_whom_it_hurts),
+		SCENE_TEST(test_a_trickle_over_a_long_range_is_no_harm),
+		SCENE_TEST(test_a_short_burst_in_a_long_range_is_harm),
+		SCENE_TEST(test_steady_harm_counts_in_slices_too_short_to_show_it),
+		SCENE_TEST(test_many_victims_are_counted),
+		SCENE_TEST(test_a_victim_does_not_hurt_its_hog),
+		SCENE_TEST(test_a_disk_hog_is_no_victim_and_comes_last),
 	};
 
 	return cmocka_run_group_tests_name("chain", tests, NULL, NULL);

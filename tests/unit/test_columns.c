@@ -116,12 +116,11 @@ static void test_top_has_bytes_each_second_and_the_slowest_device(_unused_ void 
 
 int main(void)
 {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
 	const struct CMUnitTest tests[] = {
-		TEST(test_stat_has_no_column_for_what_nobody_waits_for),
-		TEST(test_stat_shows_every_kind_and_the_devices),
-		TEST(test_top_shows_what_matters_as_room_allows),
-		TEST(test_top_has_bytes_each_second_and_the_slowest_device),
+		SCENE_TEST(test_stat_has_no_column_for_what_nobody_waits_for),
+		SCENE_TEST(test_stat_shows_every_kind_and_the_devices),
+		SCENE_TEST(test_top_shows_what_matters_as_room_allows),
+		SCENE_TEST(test_top_has_bytes_each_second_and_the_slowest_device),
 	};
 
 	return cmocka_run_group_tests_name("columns", tests, NULL, NULL);

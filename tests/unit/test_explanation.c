@@ -214,19 +214,18 @@ static void test_reclaim_is_not_running(_unused_ void **state)
 
 int main(void)
 {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
 	const struct CMUnitTest tests[] = {
-		TEST(test_the_headline_names_the_place_of_the_largest_row),
-		TEST(test_places_and_processes_stay_text),
-		TEST(test_the_hypervisor),
-		TEST(test_the_host_has_names),
-		TEST(test_pressure_does_not_count_beside_timed_waits),
-		TEST(test_waits_in_progress_are_drawn_where_they_are),
-		TEST(test_bytes_and_latency_beside_the_usual),
-		TEST(test_an_oom_kill_is_told_once_from_either_report),
-		TEST(test_a_full_node_is_not_the_units_limit),
-		TEST(test_ipc_and_misses_beside_the_usual),
-		TEST(test_reclaim_is_not_running),
+		SCENE_TEST(test_the_headline_names_the_place_of_the_largest_row),
+		SCENE_TEST(test_places_and_processes_stay_text),
+		SCENE_TEST(test_the_hypervisor),
+		SCENE_TEST(test_the_host_has_names),
+		SCENE_TEST(test_pressure_does_not_count_beside_timed_waits),
+		SCENE_TEST(test_waits_in_progress_are_drawn_where_they_are),
+		SCENE_TEST(test_bytes_and_latency_beside_the_usual),
+		SCENE_TEST(test_an_oom_kill_is_told_once_from_either_report),
+		SCENE_TEST(test_a_full_node_is_not_the_units_limit),
+		SCENE_TEST(test_ipc_and_misses_beside_the_usual),
+		SCENE_TEST(test_reclaim_is_not_running),
 	};
 
 	return cmocka_run_group_tests_name("explanation", tests, NULL, NULL);

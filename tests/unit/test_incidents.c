@@ -210,22 +210,21 @@ static void test_lock(_unused_ void **state)
 
 int main(void)
 {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
 	const struct CMUnitTest tests[] = {
-		TEST(test_paused),
-		TEST(test_crowd),
-		TEST(test_disk),
-		TEST(test_postgres_healthy),
-		TEST(test_postgres_saturated),
-		TEST(test_postgres_writing),
-		TEST(test_postgres_hog_is_dated),
-		TEST(test_postgres_hog_is_named_live),
-		TEST(test_postgres_hog_in_triage),
-		TEST(test_stall),
-		TEST(test_limit),
-		TEST(test_realtime),
-		TEST(test_states),
-		TEST(test_lock),
+		SCENE_TEST(test_paused),
+		SCENE_TEST(test_crowd),
+		SCENE_TEST(test_disk),
+		SCENE_TEST(test_postgres_healthy),
+		SCENE_TEST(test_postgres_saturated),
+		SCENE_TEST(test_postgres_writing),
+		SCENE_TEST(test_postgres_hog_is_dated),
+		SCENE_TEST(test_postgres_hog_is_named_live),
+		SCENE_TEST(test_postgres_hog_in_triage),
+		SCENE_TEST(test_stall),
+		SCENE_TEST(test_limit),
+		SCENE_TEST(test_realtime),
+		SCENE_TEST(test_states),
+		SCENE_TEST(test_lock),
 	};
 
 	return cmocka_run_group_tests_name("incidents", tests, NULL, NULL);
