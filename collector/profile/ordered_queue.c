@@ -131,9 +131,10 @@ static void deliver_until(struct ordered_queue *queue, uint64_t limit_ns,
 	}
 }
 
-bool ordered_queue_is_crowded(const struct ordered_queue *queue)
+bool ordered_queue_is_crowded(const struct ordered_queue *queue, uint64_t unread_ns)
 {
-	return queue->block_count * POOL_CHUNK_SIZE > queue->size_max / 4;
+	return queue->block_count * POOL_CHUNK_SIZE > queue->size_max / 4 && queue->count > 0 &&
+	       queue->heap[0].time_ns < unread_ns;
 }
 
 void ordered_queue_hold_from(struct ordered_queue *queue, uint64_t time_ns)

@@ -29,8 +29,11 @@ typedef void ordered_queue_deliver(const struct record *record, void *context);
  * three quarters of the queue and one without seven eighths: one lost mapping spoils many samples.
  */
 int ordered_queue_add(struct ordered_queue *queue, const struct record *record);
-/* Whether records had better wait in their rings. */
-bool ordered_queue_is_crowded(const struct ordered_queue *queue);
+/*
+ * Whether records had better wait in their rings, where the oldest is of that time. Not if the
+ * queue holds only newer ones, which cannot leave before it.
+ */
+bool ordered_queue_is_crowded(const struct ordered_queue *queue, uint64_t unread_ns);
 /* A record of that time is still in a ring, so this round hands on only older ones. */
 void ordered_queue_hold_from(struct ordered_queue *queue, uint64_t time_ns);
 void ordered_queue_end_round(struct ordered_queue *queue, ordered_queue_deliver *deliver,

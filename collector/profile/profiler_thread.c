@@ -103,9 +103,10 @@ static bool has_backlog(const struct profiler *profiler)
 /* Takes all records about tasks, and a slice of the oldest samples if the queue has the room. */
 static void read_rings(struct profiler *profiler)
 {
-	uint64_t slice_ns = ordered_queue_is_crowded(&profiler->queue) ? 0 : profiler->slice_ns;
+	bool is_crowded = ordered_queue_is_crowded(&profiler->queue, profiler->unread_ns);
 	uint64_t from_ns = MIN(profiler->unread_ns, profiler->read_ns);
-	struct rings_pass pass = { from_ns + slice_ns, on_record, profiler };
+	struct rings_pass pass = { from_ns + (is_crowded ? 0 : profiler->slice_ns), on_record,
+				   profiler };
 
 	profiler->read_ns = clock_monotonic_ns();
 	rings_read(profiler->rings, &pass);
