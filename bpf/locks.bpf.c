@@ -418,7 +418,8 @@ int lock_end(__u64 *ctx)
 	struct sample sample = {};
 	__u64 entered_ns;
 
-	if (!cpu)
+	/* Before Linux 6.1 the kernel lets an interrupt run this program within itself. */
+	if (!cpu || LOAD(cpu->ending))
 		return 0;
 	LOAD(cpu->ending) = true;
 	entered_ns = cost_enter(&cpu->end_cost);
