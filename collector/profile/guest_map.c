@@ -22,8 +22,8 @@ int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 	/* A parser that starts afresh reads it again. */
 	fd = memfd_create("kallsyms", MFD_CLOEXEC);
 	if (fd < 0 || write(fd, text.data, text.size) != (ssize_t)text.size)
-		return error_set(error, -ENOMEM, "cannot keep a copy of %s: %s", path,
-				 ERRNO_TEXT(-errno));
+		return error_set(error, -ENOMEM,
+				 "too little memory or too few descriptors for a copy of %s", path);
 	err = parser_start(&map->binaries->parser);
 	if (err < 0)
 		return error_set(error, err, "cannot start the parser for %s: %s", path,
@@ -37,7 +37,8 @@ int guest_map_read(struct guest_map *map, const char *path, struct error *error)
 		return error_set(error, err,
 				 "%s lists no functions: give a copy of the guest's /proc/kallsyms",
 				 path);
-	return err < 0 ? error_set(error, err, "%s takes too much memory or time to parse", path)
+	return err < 0 ? error_set(error, err,
+				   "the parser failed on %s, or ran out of memory or time", path)
 		       : 0;
 }
 

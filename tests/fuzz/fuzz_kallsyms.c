@@ -18,8 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
 		memset(&reply, 0, PARSER_REPLY_HEAD);
 		kallsyms_describe(symbols, symbols->anchor + offsets[i], &reply);
-		/* A name that starts so may have been demangled. */
-		CHECK(reply.line_count == 0 || memmem(data, size, " _", 2) ||
+		/* A name that starts with one of these may have been demangled. */
+		CHECK(reply.line_count == 0 || memmem(data, size, "_Z", 2) ||
+		      memmem(data, size, "_R", 2) || memmem(data, size, "_GLOBAL_", 8) ||
 		      memmem(data, size, reply.texts, strlen(reply.texts)));
 	}
 	return 0;
