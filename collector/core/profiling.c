@@ -4,12 +4,15 @@
 
 #include "base/clock.h"
 #include "base/diagnose.h"
+#include "core/descriptors.h"
 #include "model/profile_waits.h"
 
 #define CONTINUOUS_MEMORY (48 * 1024 * 1024UL)
 #define CONTINUOUS_STACK_SIZE (16 * 1024)
 /* A new unit waits three seconds for its names at most. */
 #define NAMES_PATIENCE_NS (4 * NS_PER_SECOND)
+/* The copies of the sampler's descriptors in the profiler and in the kinds of wait. */
+#define DESCRIPTORS_FOR_WAITS 32
 #define WIND_DOWN_PATIENCE_NS (2 * NS_PER_SECOND)
 /* Longer than a sample can take to arrive, when it waits behind files that hang the parser. */
 #define NAMES_KEPT_NS (60 * NS_PER_SECOND)
@@ -78,31 +81,38 @@ bool profiling_must_end(const struct profiling *profiling, const struct config *
 		profiling_wait_frequency(new) != profiling_wait_frequency(old));
 }
 
-static int start_waits(struct profiling *profiling, const struct config *config,
-		       struct wait_sampler *sampler)
+void profiling_configure_waits(struct profiling *profiling, const struct config *config)
 {
 	uint32_t frequency = profiling_wait_frequency(config);
 	struct error error;
-	int err =
-		frequency ? wait_sampler_start(sampler, frequency, config->paths.proc, &error) : 0;
+	int err = 0;
 
-	profiling->wait_error = err < 0 ? error : (struct error){};
-	retry_note(&profiling->wait_retry, err);
-	return err;
-}
-
-void profiling_configure_waits(struct profiling *profiling, const struct config *config)
-{
 	profiling_done(profiling);
 	wait_sampler_stop(&profiling->wait_sampler);
-	start_waits(profiling, config, &profiling->wait_sampler);
+	if (frequency)
+		err = wait_sampler_start(&profiling->wait_sampler, frequency, config->paths.proc,
+					 &error);
+	profiling->wait_error = err < 0 ? error : (struct error){};
+	retry_note(&profiling->wait_retry, err);
 }
 
 bool profiling_can_retry_waits(struct profiling *profiling, const struct config *config)
 {
 	_cleanup_(wait_sampler_stop) struct wait_sampler trial = {};
+	unsigned int needed;
+	int err;
 
-	return retry_is_due(&profiling->wait_retry) && start_waits(profiling, config, &trial) == 0;
+	if (!retry_is_due(&profiling->wait_retry))
+		return false;
+	err = wait_sampler_start(&trial, profiling_wait_frequency(config), config->paths.proc,
+				 &(struct error){});
+	/* Each CPU gets a ring for waits, and what runs now must find room to start again. */
+	needed = sysconf(_SC_NPROCESSORS_ONLN) + DESCRIPTORS_FOR_WAITS + DESCRIPTORS_RESERVED;
+	if (err == 0 && descriptors_spare(needed) < needed)
+		err = -EMFILE;
+	if (err < 0)
+		retry_note(&profiling->wait_retry, err);
+	return err == 0;
 }
 
 void profiling_configure(struct profiling *profiling, const struct config *config)

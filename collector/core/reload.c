@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 
+#define REST_APPLIED "the rest of the new configuration is in effect"
+
 static DEFINE_METRIC(metric_reloads) = {
 	.name = "cgmeter_agent_config_reloads_total",
 	.help = "Times that the configuration was read again, by result: success or failure.",
@@ -128,8 +130,7 @@ static int reload(struct agent *agent, bool is_asked_for, struct error *error)
 	err = apply(agent, TAKE_PTR(config), error);
 	retry_note(&agent->sinks_retry, err);
 	if (err < 0)
-		return error_set(error, err, "%s; the rest of the new configuration is in effect",
-				 error->text);
+		return error_set(error, err, "%s; " REST_APPLIED, error->text);
 	return 0;
 }
 
@@ -156,14 +157,20 @@ static void reload_and_report(struct agent *agent, bool is_asked_for)
 
 void reload_retry(struct agent *agent)
 {
+	struct error error;
 	int err;
 
 	if (!retry_is_due(&agent->sinks_retry))
 		return;
-	err = sinks_reconfigure(&agent->sinks, agent->config, &(struct error){});
+	err = sinks_reconfigure(&agent->sinks, agent->config, &error);
 	retry_note(&agent->sinks_retry, err);
-	if (err == 0 && !agent->is_reload_refused)
+	if (agent->is_reload_refused)
+		return;
+	if (err == 0)
 		component_resolve(agent->component, "reload");
+	else
+		component_raise(agent->component, "reload", "failed", "%s; " REST_APPLIED,
+				error.text);
 }
 
 void agent_reload(struct agent *agent)

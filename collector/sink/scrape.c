@@ -235,7 +235,7 @@ static bool scrape_wants_frames(void *sink)
 	return live_frames_are_watched(((struct scrape *)sink)->live);
 }
 
-static int scrape_reconfigure(void *sink, const struct config *old, struct error *error)
+static int scrape_reconfigure(void *sink, _unused_ const struct config *old, struct error *error)
 {
 	struct scrape *scrape = sink;
 	const struct config *config = scrape->env->config;
@@ -247,7 +247,7 @@ static int scrape_reconfigure(void *sink, const struct config *old, struct error
 	pthread_mutex_lock(&scrape->lock);
 	access = TAKE(scrape->access, access);
 	/* A new interval restarts the timer, so the next batch is due a whole interval from now. */
-	if (config->interval_ns != old->interval_ns) {
+	if (config->interval_ns != scrape->interval_ns) {
 		scrape->interval_ns = config->interval_ns;
 		scrape->expected_since_ns = clock_monotonic_ns();
 	}
