@@ -61,6 +61,18 @@ static void rings_are_merged_in_steady_memory(_unused_ void **state)
 	assert_int_equal(queue.late, 1);
 }
 
+static void only_records_that_can_leave_crowd_it(_unused_ void **state)
+{
+	_cleanup_(ordered_queue_done) struct ordered_queue queue = { 16UL * POOL_CHUNK_SIZE };
+
+	while (queue.block_count <= 4) {
+		assert_false(ordered_queue_is_crowded(&queue, UINT64_MAX));
+		add(&queue, 100, 1);
+	}
+	assert_true(ordered_queue_is_crowded(&queue, 101));
+	assert_false(ordered_queue_is_crowded(&queue, 100));
+}
+
 static void a_full_queue_keeps_room_for_mappings(_unused_ void **state)
 {
 	static const char stack[8192];
@@ -114,6 +126,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rings_are_merged_in_steady_memory),
+		cmocka_unit_test(only_records_that_can_leave_crowd_it),
 		cmocka_unit_test(a_full_queue_keeps_room_for_mappings),
 		cmocka_unit_test(a_sample_is_parsed_whole_or_not_at_all),
 	};
