@@ -54,7 +54,7 @@ def build_test_images(directory):
         shutil.copy(program, root / "bin")
     (root / "usr").mkdir()
     (root / "usr/bin").symlink_to("../bin")
-    for applet in ("sh", "sleep", "kill", "test", "touch", "nc"):
+    for applet in ("sh", "sleep", "kill", "test", "touch", "nc", "dd"):
         (root / "bin" / applet).symlink_to("busybox")
     (directory / "pause").mkdir()
     shutil.copy(workload("pause"), directory / "pause")
@@ -165,7 +165,7 @@ class Cluster:
         # One CPU: with more, QEMU 7.2 can trip over a kernel that patches its own code, and on a
         # busy host they mostly wait for each other.
         self._start("guest", REPO / "tests/vm/amd64.sh", "--cpus", 1, "--memory", 3072,
-                    "--timeout", 3600,
+                    "--timeout", 3600, "--disk", 64,
                     "--append", f"possible_cpus={POSSIBLE_CPUS}", "--module", "overlay",
                     "--module", "veth", "--share", tools(), "--out", self.out, "--nic", nic,
                     *(["--systemd"] if self.driver == "systemd" else []),

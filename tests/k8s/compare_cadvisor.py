@@ -25,6 +25,9 @@ QUERIES = [
     ' / sum by (container) (increase(container_cpu_cfs_periods_total{%s,container!=""}[5m]))',
     *(f'sum by (pod) (rate(container_network_{direction}_{name}_total{{%s}}[5m]))'
       for direction in ("receive", "transmit") for name in ("bytes", "packets", "packets_dropped")),
+    *(f'sum by (pod, container) (rate(container_fs_{direction}{unit}_total'
+      '{%s,container!="",device=~"(/dev.+)|nvme.+|sd.+|vd.+"}[5m]))'
+      for direction in ("reads", "writes") for unit in ("", "_bytes")),
     'sum by (container) (rate(container_cpu_usage_seconds_total{%s,name!=""}[5m])) / sum by '
     '(container) (container_spec_cpu_quota{%s,name!=""} / container_spec_cpu_period{%s,name!=""})',
     'sum by (name) (container_memory_working_set_bytes{%s,name!=""}) / sum by (name) '
@@ -42,7 +45,7 @@ def release(cluster, prometheus):
     limits = {"limits": {"cpu": "0.3", "memory": "128Mi"}}
     pod = objects.named("v1", "Pod", "shop/steady", spec=objects.pod_spec(
         objects.container("main", objects.IDLE, resources=limits),
-        objects.container("helper", objects.IDLE)))
+        objects.container("helper", objects.IDLE, securityContext={"privileged": True})))
     pod["metadata"]["labels"] = {"app": "steady"}
     installed.agent()
     cluster.apply(pod)
@@ -110,11 +113,16 @@ def test_a_pod_has_the_same_series_and_the_usual_queries_agree(release, cluster,
     for number in range(2):
         cluster.kubectl("exec", "-n", "shop", "steady", "-c", "main", "--", "sh", "-c",
                         f"burn -m 16 -c {1 + 3 * number}; echo | nc 10.96.0.4 9090; true")
+        cluster.kubectl("exec", "-n", "shop", "steady", "-c", "helper", "--", "sh", "-ec",
+                        "dd if=/dev/vda of=/dev/null bs=8k count=300 iflag=direct; "
+                        "dd if=/dev/zero of=/dev/vda bs=32k count=200 oflag=direct")
         time.sleep(10)
         both, now_ms = wait_agreement(release), int(time.time() * 1000)
         for job, series in zip(("cgmeter", "kubelet"), both):
             store(prometheus, job, series, now_ms)
     print(f"\n{len(both[0])} series of {len({name for name, _ in both[0]})} metrics agree")
+    assert max(value for (name, _), value in both[0].items()
+               if name == "container_fs_writes_bytes_total") == 2 * 200 * 32 * 1024
 
     for query in QUERIES:
         ours, theirs = (keyed(prometheus.query(query.replace("%s", f'job="{job}"')))
