@@ -84,6 +84,8 @@ def watched(run):
     with tempfile.TemporaryDirectory() as directory:
         agent = Agent(directory, {"interval": "10s"}).start()
         try:
+            # The agent finishes its start meanwhile, and its CPU budgets take effect.
+            run()
             return run()
         finally:
             agent.stop()
