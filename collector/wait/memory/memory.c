@@ -13,6 +13,8 @@
 
 /* A shortage lasts for this long after its last reclaim. */
 #define SHORTAGE_NS (10 * NS_PER_SECOND)
+/* Above 1, as a page counts as refaulted before its read has ended. */
+#define FIRST_SHARE_MAX 1.5
 
 extern const struct wait_words memory_words;
 
@@ -78,7 +80,10 @@ static double bytes_read(const struct stall_batch *batch, const struct unit *uni
 	return bytes;
 }
 
-/* The first reading only starts the count. */
+/*
+ * The first reading has nothing to be compared with. If this batch's reads can explain all that the
+ * unit has ever refaulted, its shortage has just begun. Else that reading only starts the count.
+ */
 static double refault_share(struct memory *memory, const struct stall_batch *batch,
 			    const struct unit *unit)
 {
@@ -89,6 +94,7 @@ static double refault_share(struct memory *memory, const struct stall_batch *bat
 	struct shortage *shortage = shortage_of(memory, unit, batch->now_ns);
 	uint64_t refaults, before;
 	char text[4096];
+	double share;
 
 	if (!shortage || shortage->read_at_ns == batch->now_ns)
 		return shortage ? shortage->refault_share : 0;
@@ -98,10 +104,11 @@ static double refault_share(struct memory *memory, const struct stall_batch *bat
 	    !text_find_number(text, key, &refaults))
 		return 0;
 	before = TAKE(shortage->refaults, refaults);
-	if (TAKE(shortage->read_at_ns, batch->now_ns) != 0 && refaults > before)
-		shortage->refault_share = fmin((double)(refaults - before) * (double)getpagesize() /
-						       bytes_read(batch, unit),
-					       1);
+	share = refaults > before ? (double)(refaults - before) * (double)getpagesize() /
+					    bytes_read(batch, unit)
+				  : 0;
+	if (TAKE(shortage->read_at_ns, batch->now_ns) != 0 || share <= FIRST_SHARE_MAX)
+		shortage->refault_share = fmin(share, 1);
 	return shortage->refault_share;
 }
 
