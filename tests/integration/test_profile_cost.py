@@ -87,6 +87,10 @@ def test_192_busy_cpus_lose_nothing_and_one_loss_stays_one(cgroups, receiver, la
     os.sched_setaffinity(late.pid, [0])
     time.sleep(0.5)
     agent.process.send_signal(signal.SIGCONT)
+    agent.fresh()
+    # The kernel tells of a loss only with that ring's next record.
+    for cpu in 0, 1:
+        cgroups.named(f"next{cpu}").spawn("true", cpus=[cpu]).wait()
     first = losses(agent.fresh())
     assert first["ring_full"] > 0
     wait_for(lambda: "shop::cart::sum" in names_of(receiver, "late"), "the scan")
