@@ -140,6 +140,9 @@ void collect_batch(struct agent *agent, bool is_last)
 	_cleanup_(batch_unrefp) struct batch *batch = NULL;
 
 	collect_sources(agent, is_last);
+	/* The first batch makes the agent ready, and by then its log should say what runs. */
+	if (agent->mode == AGENT_SERVE && !agent->status.announced)
+		status_announce(&agent->status, false);
 	profiling_deliver(&agent->profiling, is_last, submit_profile, &agent->sinks);
 	series_store_add(agent->store, NULL, &metric_collections, NULL, 1);
 	batch = series_store_batch(agent->store, clock_wall_ms());

@@ -17,7 +17,6 @@ static int serve(const struct invocation *invocation, struct error *error)
 				   signals.loop, &agent, error);
 	if (err < 0)
 		return err;
-	status_announce(agent_status(agent), false);
 	while (!signals.stopping) {
 		err = loop_step(signals.loop, -1);
 		if (err < 0)
