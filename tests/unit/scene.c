@@ -115,28 +115,28 @@ void scene_waits(struct frame *frame, struct wait_row row, double seconds, uint6
 	frame_add_wait(frame, &row);
 }
 
-void scene_blame(struct frame *frame, uint32_t victim, int kind, uint32_t culprit,
-		 struct labels *site, double seconds)
+static void blame(struct frame *frame, struct wait_row row, double seconds, double each)
 {
-	struct wait_row row = { { victim }, kind, CAUSE_NEIGHBOUR, .culprit = culprit, site };
-
-	if (culprit == victim) {
+	row.cause = CAUSE_NEIGHBOUR;
+	if (row.culprit == row.link.unit) {
 		row.cause = CAUSE_SELF;
 		row.culprit = FRAME_NONE;
 	}
-	scene_waits(frame, row, seconds, llround(seconds / 0.01));
+	scene_waits(frame, row, seconds, llround(seconds / each));
+}
+
+void scene_blame(struct frame *frame, uint32_t victim, int kind, uint32_t culprit,
+		 struct labels *site, double seconds)
+{
+	blame(frame, (struct wait_row){ { victim }, kind, .culprit = culprit, site }, seconds,
+	      0.01);
 }
 
 void scene_wait_for_cpu(struct frame *frame, uint32_t victim, uint32_t culprit, double seconds,
 			double each)
 {
-	struct wait_row row = { { victim }, WAIT_KIND_sched, CAUSE_NEIGHBOUR, .culprit = culprit };
-
-	if (culprit == victim) {
-		row.cause = CAUSE_SELF;
-		row.culprit = FRAME_NONE;
-	}
-	scene_waits(frame, row, seconds, llround(seconds / each));
+	blame(frame, (struct wait_row){ { victim }, WAIT_KIND_sched, .culprit = culprit }, seconds,
+	      each);
 }
 
 struct frame *scene_server_frame(double from, double seconds, double hogged)
