@@ -13,6 +13,7 @@ static int read_text(void *text, size_t size, struct symbols **ret)
 	return file ? symbols_read(file, NULL, NULL, ret) : -ENOMEM;
 }
 
+/* The file is mapped, since the sandbox allows no read(). */
 int kallsyms_load(int fd, struct symbols **ret)
 {
 	_cleanup_close_ int own_fd = fd;
