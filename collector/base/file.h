@@ -1,6 +1,7 @@
 /* Whole-file reads, and directories. All return a negative errno on failure. */
 #pragma once
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 
 #include "base/buf.h"
 
+DEFINE_CLEANUP(DIR *, closedir)
 DEFINE_CLEANUP(FILE *, fclose)
 
 /* Reads a small kernel file in one call, without its last newline. Returns the length. */

@@ -9,8 +9,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 DEFINE_METRIC(metric_agent_cpu) = {
 	.name = "cgmeter_agent_cpu_seconds_total",
 	.help = "With stats: the agent's CPU time, by source or sink. What belongs to none is "

@@ -15,8 +15,6 @@
 #define SET_UP_MS 2000
 #define STRAY_DEPTH_MAX 12
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* The id of the process's v2 cgroup, or 0. */
 static uint64_t find_v2_cgroup_of(const struct tree *tree, long pid)
 {

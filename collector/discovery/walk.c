@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-DEFINE_CLEANUP(DIR *, closedir)
+#include "base/file.h"
 
 /* The id of the directory with that inode, in the hierarchy of the given node. */
 static uint64_t id_beside(const struct cgroup_node *node, ino_t inode)

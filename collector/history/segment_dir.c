@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "history/codec.h"
 
@@ -16,8 +17,6 @@ const struct tier tiers[TIERS] = {
 	{ "1m", MS_PER_MINUTE, INT64_MAX, 3 * MS_PER_HOUR, 35 },
 	{ "1h", MS_PER_HOUR, INT64_MAX, 6 * MS_PER_HOUR, 40 },
 };
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 const char *segment_path(char out[PATH_MAX], const char *dir, const struct segment_file *file)
 {

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/macros.h"
 
 #define CGROUPS_MAX 65536
@@ -16,8 +17,6 @@ struct known {
 	bool was_missing;
 	char path[];
 };
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 void cgroup_paths_add(struct cgroup_paths *paths, uint64_t id, const char *path)
 {

@@ -10,8 +10,6 @@
 #include "base/file.h"
 #include "profile/tasks.h"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* The next entry that is a number, or 0. */
 static uint32_t next_number(DIR *dir)
 {

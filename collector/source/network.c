@@ -38,8 +38,6 @@ struct namespace_totals {
 	struct traffic traffic;
 };
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static const char *path_in_proc(char out[static PATH_MAX], const struct networks *networks,
 				pid_t pid, const char *name)
 {

@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #define NODE_EVERY_NS (10 * NS_PER_SECOND)
@@ -30,7 +31,6 @@ struct filesystem_job {
 };
 
 DEFINE_CLEANUP(FILE *, endmntent)
-DEFINE_CLEANUP(DIR *, closedir)
 
 static struct filesystem *find_device(const struct filesystem_reading *reading, const char *device)
 {

@@ -16,8 +16,6 @@
 #define DESCRIBED_EVERY_NS (60 * NS_PER_SECOND)
 #define STACK_DEPTH_MAX 4
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static bool drop_if_before(void *value, void *context)
 {
 	struct disk_model *disk = value;
