@@ -25,7 +25,8 @@
 #include "bpf/sampler.bpf.h"
 #include "bpf/switch_cost.h"
 
-#define COUNTERS_NOBODY 0 /* the idle task's cgroup id */
+#define COUNTERS_NOBODY 0	/* the idle task's cgroup id */
+#define COUNTERS_UNREAD (~0ULL) /* the last count of an event whose reading failed */
 #define COUNTERS_ENOENT 2
 #define COUNTERS_ERRNO_MAX 4095
 #define COUNTERS_LONG_TURN_NS 100000
@@ -40,7 +41,7 @@ struct counters_cpu {
 	__u64 switches;
 	__u64 turn_since, read_at; /* by the run queue's clock while turns are sampled; else 0 */
 	struct counters_chunk last[COUNTERS_CHUNKS];
-	__u8 known[COUNTERS_CHUNKS]; /* a bit for each slot whose last reading is valid */
+	struct counters_chunk unweighted; /* gains that cannot go straight to their entry */
 };
 
 struct counters_local_entry {
@@ -52,10 +53,7 @@ const volatile __u32 counters_cpu_count = 1;
 const volatile bool counters_per_cpu;
 const volatile bool counters_use_clocks; /* see enum counters_layer */
 volatile __u32 counters_mode_word;
-/* For each bank, the slots that have the times of the slot before, and so read only their count. */
-volatile __u64 counters_followers[2];
-/* For each bank, the slots of context-switches. Their events are dummies: see counter.h. */
-volatile __u64 counters_switch_slots[2];
+__u8 counters_kinds[2][COUNTERS_SLOTS]; /* enum counters_kind, for each bank */
 volatile __u32 counters_move_is_announced;
 volatile __u32 counters_sampling; /* see sampler.bpf.h */
 
@@ -156,6 +154,21 @@ static __always_inline struct counters_chunk *counters_shared_entry(__u32 side,
 	return entry;
 }
 
+static __always_inline void counters_add(struct counters_chunk *entry,
+					 const struct counters_chunk *part, __s32 weight,
+					 bool is_shared)
+{
+	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
+		const struct bpf_perf_event_value *gain = &part->gains[i];
+
+		add_to(&entry->gains[i].counter, weighted(gain->counter, weight), is_shared);
+		add_to(&entry->gains[i].enabled, weighted(gain->enabled, weight), is_shared);
+		add_to(&entry->gains[i].running, weighted(gain->running, weight), is_shared);
+	}
+	if (part->is_estimate)
+		entry->is_estimate = true;
+}
+
 /* Moves one of a CPU's own entries to the shared table. */
 __noinline int counters_spill(__u32 index, __u32 side)
 {
@@ -167,15 +180,8 @@ __noinline int counters_spill(__u32 index, __u32 side)
 		return 0;
 	key = local->key;
 	entry = counters_shared_entry(side, &key);
-	for (__u32 i = 0; entry && i < COUNTERS_CHUNK_SLOTS; i++) {
-		const struct bpf_perf_event_value *gain = &local->chunk.gains[i];
-
-		add_to(&entry->gains[i].counter, gain->counter, true);
-		add_to(&entry->gains[i].enabled, gain->enabled, true);
-		add_to(&entry->gains[i].running, gain->running, true);
-	}
-	if (entry && local->chunk.is_estimate)
-		entry->is_estimate = true;
+	if (entry)
+		counters_add(entry, &local->chunk, WEIGHT_ONE, true);
 	__builtin_memset(local, 0, sizeof(*local));
 	return 0;
 }
@@ -211,16 +217,19 @@ static __always_inline long counters_read_clocks(__u32 index, struct bpf_perf_ev
 	return err;
 }
 
-/* Reading the times means reading a clock, which costs as much as the count. */
-static __always_inline long counters_read(__u32 index, bool with_times,
-					  struct bpf_perf_event_value *now, __u64 *blur_ns)
+/* A group that needs no counter of the PMU always runs, and a clock is cheaper than its times. */
+static __always_inline long counters_read_leader(__u32 index, bool is_on_pmu,
+						 struct bpf_perf_event_value *now, __u64 *blur_ns)
 {
 	long err;
 
-	if (with_times && !counters_use_clocks)
+	if (is_on_pmu && !counters_use_clocks)
 		return bpf_perf_event_read_value(&counters_events, index, now, sizeof(*now));
 	err = counters_read_count(index, COUNTERS_EVENT, &now->counter);
-	return err || !with_times ? err : counters_read_clocks(index, now, blur_ns);
+	if (is_on_pmu)
+		return err ?: counters_read_clocks(index, now, blur_ns);
+	now->enabled = now->running = bpf_ktime_get_ns();
+	return err;
 }
 
 /* A group that ran all along must not seem to have missed the time between two reads. */
@@ -229,83 +238,118 @@ static __always_inline __u64 counters_running_ns(__u64 enabled, __u64 running, _
 	return counters_use_clocks && running && running + blur_ns >= enabled ? enabled : running;
 }
 
-/* Reads a chunk's events and credits their gains. Not static, so that it is verified only once. */
-__noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
+/* Reads a chunk's events, and adds what they have gained since their last reading. */
+static __always_inline void counters_read_chunk(struct counters_cpu *state, __u32 chunk,
+						struct counters_chunk *sum)
 {
-	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
-	__u32 cpu = bpf_get_smp_processor_id(), bank;
+	__u32 bank = state->mode.generation % 2;
+	__u32 index = counters_event_index(bank, chunk * COUNTERS_CHUNK_SLOTS,
+					   bpf_get_smp_processor_id(), counters_cpu_count);
+	const __u8 *kinds = &counters_kinds[bank][chunk * COUNTERS_CHUNK_SLOTS];
 	struct bpf_perf_event_value now = {};
-	struct counters_chunk *entry = NULL;
-	bool is_shared = false;
-	__u64 followers, switch_slots;
 	long err = 0;
 
-	if (!state || chunk >= COUNTERS_CHUNKS)
-		return 0;
-	if (state->cgroup_id != COUNTERS_NOBODY && weight) {
-		struct counters_key key = { state->cgroup_id, counters_per_cpu ? cpu : 0, chunk };
-
-		entry = counters_local_entry(cpu, &key);
-		is_shared = !entry;
-		if (is_shared)
-			entry = counters_shared_entry(state->mode.side, &key);
-	}
-	if (entry && weight != WEIGHT_ONE)
-		entry->is_estimate = true;
-	bank = state->mode.generation % 2;
-	followers = counters_followers[bank];
-	switch_slots = counters_switch_slots[bank];
-	chunk &= COUNTERS_CHUNKS - 1;
-	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
-		__u32 slot = chunk * COUNTERS_CHUNK_SLOTS + i;
+#pragma unroll
+	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++, index += counters_cpu_count) {
 		struct bpf_perf_event_value *last = &state->last[chunk].gains[i];
-		bool leads = !(followers >> slot & 1), counts_switches = switch_slots >> slot & 1;
+		struct bpf_perf_event_value *gain = &sum->gains[i];
+		__u8 kind = kinds[i];
 		__u64 blur_ns = 0;
 
-		if (slot >= state->mode.slot_count)
+		if (!kind)
 			break;
 		/* A count is of no use without its times. */
-		if (leads || (!err && !counts_switches))
-			err = counters_read(
-				counters_event_index(bank, slot, cpu, counters_cpu_count), leads,
-				&now, &blur_ns);
+		if (kind & COUNTERS_LEADS)
+			err = counters_read_leader(index, kind & COUNTERS_ON_PMU, &now, &blur_ns);
+		else if (!err && !(kind & (COUNTERS_SWITCHES | COUNTERS_CLOCK)))
+			err = counters_read_count(index, COUNTERS_EVENT, &now.counter);
 		if (err) {
 			/* The next reading would span two cgroups. An empty slot is no failure. */
-			state->known[chunk] &= ~(1 << i);
+			last->counter = COUNTERS_UNREAD;
 			if (err != -COUNTERS_ENOENT)
 				counters_note(COUNTERS_READ_FAILED);
 			continue;
 		}
-		if (counts_switches)
+		if (kind & COUNTERS_SWITCHES)
 			now.counter = state->switches;
-		if (entry && (state->known[chunk] & (1 << i))) {
-			struct bpf_perf_event_value *gain = &entry->gains[i];
-			__u64 enabled = now.enabled - last->enabled;
-			__u64 running =
-				counters_running_ns(enabled, now.running - last->running, blur_ns);
-
-			/* The hypervisor took the CPU during a reading, which stands for no other.
-			 */
-			if (enabled > COUNTERS_LONG_TURN_NS && (weight < 0 || weight > WEIGHT_ONE))
-				weight = WEIGHT_ONE;
-			add_to(&gain->counter, weighted(now.counter - last->counter, weight),
-			       is_shared);
-			if (leads) {
-				add_to(&gain->enabled, weighted(enabled, weight), is_shared);
-				add_to(&gain->running, weighted(running, weight), is_shared);
+		else if (kind & COUNTERS_CLOCK)
+			now.counter = now.running;
+		if (last->counter != COUNTERS_UNREAD) {
+			gain->counter += now.counter - last->counter;
+			if (kind & COUNTERS_LEADS) {
+				gain->enabled += now.enabled - last->enabled;
+				gain->running +=
+					counters_running_ns(now.enabled - last->enabled,
+							    now.running - last->running, blur_ns);
 			}
 		}
 		*last = now;
-		state->known[chunk] |= 1 << i;
 	}
+}
+
+static __always_inline struct counters_key counters_key_of(const struct counters_cpu *state,
+							   __u32 chunk)
+{
+	return (struct counters_key){ state->cgroup_id,
+				      counters_per_cpu ? bpf_get_smp_processor_id() : 0, chunk };
+}
+
+/* Credits the gains of a sampled turn, or of a cgroup for which the CPU's table has no room. */
+__noinline int counters_credit_unweighted(__u32 chunk, __s32 weight)
+{
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
+	struct counters_chunk *entry;
+	struct counters_key key;
+
+	if (!state)
+		return 0;
+	state->unweighted.is_estimate = weight != WEIGHT_ONE;
+	/* The hypervisor took the CPU during a reading, which stands for no other. */
+	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++)
+		if (state->unweighted.gains[i].enabled > COUNTERS_LONG_TURN_NS &&
+		    (weight < 0 || weight > WEIGHT_ONE))
+			weight = WEIGHT_ONE;
+	key = counters_key_of(state, chunk);
+	entry = counters_local_entry(bpf_get_smp_processor_id(), &key);
+	if (entry) {
+		counters_add(entry, &state->unweighted, weight, false);
+		return 0;
+	}
+	entry = counters_shared_entry(state->mode.side, &key);
+	if (entry)
+		counters_add(entry, &state->unweighted, weight, true);
 	return 0;
+}
+
+/* Reads a chunk's events and credits their gains. Not static, so that it is verified only once. */
+__noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
+{
+	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
+	struct counters_chunk *entry = NULL;
+	struct counters_key key;
+
+	if (!state || chunk >= COUNTERS_CHUNKS)
+		return 0;
+	key = counters_key_of(state, chunk);
+	if (key.cgroup_id == COUNTERS_NOBODY)
+		weight = 0;
+	if (weight == WEIGHT_ONE)
+		entry = counters_local_entry(bpf_get_smp_processor_id(), &key);
+	if (entry)
+		weight = 0;
+	if (weight)
+		__builtin_memset(&state->unweighted, 0, sizeof(state->unweighted));
+	barrier_var(chunk);
+	counters_read_chunk(state, chunk % COUNTERS_CHUNKS, entry ?: &state->unweighted);
+	return weight ? counters_credit_unweighted(chunk, weight) : 0;
 }
 
 static __always_inline void counters_settle(const struct counters_cpu *state, __s32 weight)
 {
-	for (__u32 chunk = 0; chunk < COUNTERS_CHUNKS; chunk++)
-		if (chunk * COUNTERS_CHUNK_SLOTS < state->mode.slot_count)
-			counters_settle_chunk(chunk, weight);
+	for (__u32 chunk = 0;
+	     chunk < COUNTERS_CHUNKS && chunk * COUNTERS_CHUNK_SLOTS < state->mode.slot_count;
+	     chunk++)
+		counters_settle_chunk(chunk, weight);
 }
 
 /*
@@ -396,7 +440,14 @@ static __always_inline void counters_switch(__u32 pid, __u32 next_pid, __u64 cgr
 	if (!cost)
 		return;
 	entered_ns = cost_enter(cost);
-	counters_turn(cgroup_id, now);
+	/* While nothing is sampled and the mode stays, that is all that counters_turn() would do.
+	 */
+	if (!now && !state->turn_since && state->mode.word == counters_mode_word) {
+		counters_settle(state, WEIGHT_ONE);
+		state->cgroup_id = cgroup_id;
+	} else {
+		counters_turn(cgroup_id, now);
+	}
 	cost_leave(cost, entered_ns);
 }
 
@@ -419,7 +470,7 @@ static __always_inline void counters_flush(bool force)
 static __always_inline void counters_on_arrival(void)
 {
 	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
-	__u32 pid = bpf_get_current_pid_tgid();
+	__u32 pid = bpf_get_current_task_btf()->pid;
 	__u64 cgroup_id;
 
 	if (!state || state->pid == pid)

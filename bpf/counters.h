@@ -21,6 +21,15 @@ union counters_mode {
 	__u32 word;
 };
 
+/* How a slot is read. The slots after the last have none of these. */
+enum counters_kind {
+	COUNTERS_USED = 1 << 0,
+	COUNTERS_LEADS = 1 << 1,    /* else it has the times of the slot before */
+	COUNTERS_ON_PMU = 1 << 2,   /* its group may have to take turns with others */
+	COUNTERS_SWITCHES = 1 << 3, /* context-switches, which the program counts: see counter.h */
+	COUNTERS_CLOCK = 1 << 4,    /* cpu-clock or task-clock, whose count is its running time */
+};
+
 struct counters_key {
 	__u64 cgroup_id;
 	__u32 cpu; /* 0 unless counters_per_cpu */

@@ -64,6 +64,20 @@ bool code_counts_switches(const struct event_code *code)
 	       code->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES && !code->attr.exclude_kernel;
 }
 
+bool code_counts_time(const struct event_code *code)
+{
+	return code->attr.type == PERF_TYPE_SOFTWARE &&
+	       (code->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+		code->attr.config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+/* Whether it needs none of the counters that events take turns on. */
+static bool always_runs(const struct event_code *code)
+{
+	return code->attr.type == PERF_TYPE_SOFTWARE || code->attr.type == PERF_TYPE_TRACEPOINT ||
+	       (code->pmu && strcmp(code->pmu->name, "msr") == 0);
+}
+
 static int open_member(struct counter *counter, struct member *member,
 		       const struct counter_options *options, bool pinned)
 {
@@ -118,7 +132,7 @@ int counter_open(const struct group *group, struct place place,
 	_cleanup_(counter_freep) struct counter *counter = NULL;
 	struct member members[GROUP_MAX];
 	size_t count = list_members(group, place, members);
-	bool pinned = options->pinned, is_on_pmu = false;
+	bool pinned = options->pinned;
 	int err = 0;
 
 	*ret = NULL;
@@ -133,11 +147,11 @@ int counter_open(const struct group *group, struct place place,
 	for (size_t i = 0; i < count; i++) {
 		counter->members[i] = members[i];
 		pinned |= members[i].code->attr.pinned;
-		is_on_pmu |= code_is_hardware(members[i].code);
+		counter->is_on_pmu |= !always_runs(members[i].code);
 	}
 	for (size_t i = 0; err == 0 && i < count; i++)
 		err = open_member(counter, &counter->members[i], options, pinned);
-	if (err == 0 && options->with_clocks && is_on_pmu)
+	if (err == 0 && options->with_clocks && counter->is_on_pmu)
 		err = open_clocks(counter);
 	if (err < 0)
 		return err;

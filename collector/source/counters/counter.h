@@ -41,12 +41,15 @@ struct counter {
 	struct counter *next;
 	uint64_t enabled_ns, running_ns;
 	int enabled_clock_fd, running_clock_fd; /* cpu-clock events that count those times, or -1 */
+	bool is_on_pmu;				/* it may have to take turns with other groups */
 	size_t count;
 	struct member members[];
 };
 
 /* Whether it counts every context switch. */
 bool code_counts_switches(const struct event_code *code);
+/* Whether it counts the nanoseconds for which it runs. */
+bool code_counts_time(const struct event_code *code);
 /* Returns a descriptor or -errno. */
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int leader_fd,
 	      unsigned long flags);

@@ -27,8 +27,7 @@ static DEFINE_METRIC(metric_unseen) = {
 struct layout {
 	struct event *events[COUNTERS_SLOTS];
 	unsigned int count;
-	uint64_t followers; /* a bit for each slot that has the times of the one before */
-	uint64_t switch_slots;
+	uint8_t kinds[COUNTERS_SLOTS]; /* enum counters_kind */
 };
 
 struct shared_engine {
@@ -174,6 +173,15 @@ static void clear_spare_bank(struct shared_engine *engine, const struct layout *
 			fill_slot(engine, slot, cpu, (int[]){ -1, -1, -1 });
 }
 
+static uint8_t kind_of(const struct counter *counter, size_t member)
+{
+	const struct event_code *code = counter->members[member].code;
+
+	return (counter->is_on_pmu ? COUNTERS_ON_PMU : 0) |
+	       (code_counts_switches(code) ? COUNTERS_SWITCHES : 0) |
+	       (code_counts_time(code) ? COUNTERS_CLOCK : 0);
+}
+
 static int install(struct shared_engine *engine, const struct counter *counter)
 {
 	unsigned int cpu = counter->place.cpu;
@@ -189,12 +197,13 @@ static int install(struct shared_engine *engine, const struct counter *counter)
 		while (engine->staged.events[slot] != counter->members[i].event)
 			slot++;
 		slots |= 1ULL << slot;
-		if (code_counts_switches(counter->members[i].code))
-			engine->staged.switch_slots |= 1ULL << slot;
+		engine->staged.kinds[slot] |= kind_of(counter, i);
 		err = fill_slot(engine, slot, cpu, fds);
 	}
 	/* Two slots have the same times only if no group on any CPU has one without the other. */
-	engine->staged.followers &= ~(slots ^ slots << 1);
+	for (unsigned int slot = 0; slot < engine->staged.count; slot++)
+		if ((slots ^ slots << 1) >> slot & 1)
+			engine->staged.kinds[slot] |= COUNTERS_LEADS;
 	return err;
 }
 
@@ -214,8 +223,9 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 	engine->is_staged = true;
 	engine->staged = (struct layout){};
 	group_set_for_each(event, groups) {
-		if (engine->staged.count % COUNTERS_CHUNK_SLOTS != 0)
-			engine->staged.followers |= 1ULL << engine->staged.count;
+		engine->staged.kinds[engine->staged.count] = COUNTERS_USED;
+		if (engine->staged.count % COUNTERS_CHUNK_SLOTS == 0)
+			engine->staged.kinds[engine->staged.count] |= COUNTERS_LEADS;
 		engine->staged.events[engine->staged.count++] = event;
 	}
 	shared_engine_make_room(engine);
@@ -225,8 +235,8 @@ int shared_engine_stage(struct shared_engine *engine, const struct group_set *gr
 						  &options);
 	counter_set_for_each(counter, &engine->counter_set) if (err == 0 && counter_stays(counter))
 		err = install(engine, counter);
-	engine->bpf->bss->counters_followers[spare_bank(engine)] = engine->staged.followers;
-	engine->bpf->bss->counters_switch_slots[spare_bank(engine)] = engine->staged.switch_slots;
+	memcpy(engine->bpf->bss->counters_kinds[spare_bank(engine)], engine->staged.kinds,
+	       sizeof(engine->staged.kinds));
 	if (err < 0)
 		return error_set(error, err, "cannot open the shared engine's events: %s",
 				 OPEN_ERROR_TEXT(err));
@@ -265,7 +275,7 @@ static void credit_chunk(void *context, const void *entry_key, const void *entry
 	for (unsigned int i = 0; i < COUNTERS_CHUNK_SLOTS && first + i < engine->layout.count;
 	     i++) {
 		gain.count = at_least_zero(chunk->gains[i].counter);
-		if (!(engine->layout.followers >> (first + i) & 1)) {
+		if (engine->layout.kinds[first + i] & COUNTERS_LEADS) {
 			gain.enabled_ns = at_least_zero(chunk->gains[i].enabled);
 			gain.running_ns = at_least_zero(chunk->gains[i].running);
 		}
