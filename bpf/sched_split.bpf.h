@@ -165,6 +165,11 @@ static __always_inline __u64 length_flag(__s64 turn_ns)
 	return turn_ns >= LONG_TURN_NS ? WAY_IS_LONG_TURN : 0;
 }
 
+static __always_inline __u64 way_of(const struct occupant *occupant, __u64 turn_end)
+{
+	return (occupant->since & REALTIME) | length_flag(turn_end - occupant->since);
+}
+
 /* The share of a wait within that turn which interrupts or the hypervisor took. */
 static __always_inline __u64 stolen_ns(const struct occupant *occupant, __u64 turn_end, __u64 ns)
 {
@@ -197,9 +202,7 @@ __noinline int sched_blame_occupant(__u32 split_id, __u32 age, __u64 from)
 		ns -= stolen;
 	}
 	split->to = from;
-	return sched_blame(split_id, occupant->cgroup,
-			   (occupant->since & REALTIME) | length_flag(turn_end - occupant->since),
-			   ns);
+	return sched_blame(split_id, occupant->cgroup, way_of(occupant, turn_end), ns);
 }
 
 /* Takes the turn of one occupant off the end of the wait. Returns whether there is more to take. */
@@ -290,11 +293,21 @@ __noinline int sched_split_stratum(__u32 split_id, __u32 strata)
 	return sched_blame_occupant(split_id, age, from);
 }
 
-static __always_inline void split_among_occupants(struct split *split, __u32 split_id)
+static __always_inline void split_among_occupants(const struct sched_cpu *cpu, struct split *split,
+						  __u32 split_id)
 {
+	const struct occupant *last = occupant_at(cpu, 0);
+
 	split->self_ns = split->idle_ns = 0;
 	split->class_ns[SCHED_CLASS_NEIGHBOUR] = split->class_ns[SCHED_CLASS_HOST] = 0;
 	split->now = split->to;
+	/* Most waits lie within one turn, and all of such a wait is its occupant's. */
+	if (cpu->written && last->since <= split->from && !last->stolen.ns &&
+	    !split->throttle_count) {
+		sched_blame(split_id, last->cgroup, way_of(last, split->now),
+			    split->to - split->from);
+		return;
+	}
 	if (!sched_split_turn(split_id, 0))
 		return;
 	if (!sched_is_later(split_id, EXACT_TURNS_MAX - 1, split->from)) {
@@ -330,7 +343,7 @@ __noinline int sched_split_wait(__u32 split_id, __u64 total_ns, bool has_ended)
 		return 0;
 	if (wait_sample_hz)
 		split->unsampled_ns = weighted(total_ns, split->weight);
-	split_among_occupants(split, split_id);
+	split_among_occupants(cpu, split, split_id);
 	if (wait_sample_hz) {
 		sample_part(split, WAIT_GROUP_CPU_QUOTA, weighted(split->quota_ns, split->weight));
 		sample_part(split, WAIT_GROUP_CPU_CLASS + SCHED_CLASS_UNKNOWN, split->unsampled_ns);
