@@ -2,6 +2,7 @@
 /* The maps of locks.bpf.c, which user space has mapped into its memory. */
 #pragma once
 
+#include "bpf/cgroup_id.h"
 #include "bpf/cost.h"
 #include "bpf/wait_sample.h"
 
@@ -40,6 +41,9 @@ enum lock_loss {
 	LOCK_LOSS_STALE,   /* its end was never seen: the wait is lost */
 	LOCK_LOSSES,
 };
+
+/* The waiter's own process. No culprit has this id. */
+#define LOCK_HOLDER_IS_WAITER (AGENT_CGROUP_ID - 1)
 
 /* A wait in progress. */
 struct lock_wait {

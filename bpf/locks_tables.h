@@ -17,10 +17,10 @@
 #define PROBES 16
 /*
  * A wait is long from a share of its total in this copy on, so the number of stacks grows only with
- * the logarithm of the number of waits. One that is too short to be worth a stack has to be a
- * larger share, which the first few are.
+ * the logarithm of the number of waits. As a rule, each CPU has its own total. One that is too
+ * short to be worth a stack has to be a larger share, which the first few are.
  */
-#define LONG_WAIT_SHARE 64
+#define LONG_WAIT_SHARE 32
 #define LONG_WAIT_MAX_NS 10000000
 #define STACK_WORTH_NS 50000
 #define FIRST_WAITS_SHARE 4

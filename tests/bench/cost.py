@@ -62,11 +62,13 @@ def collection_ms(running):
     return (running.cpu_ns() - before) / (last - first) / 1e6
 
 
-def contention_ns(running, unit, begin, end):
+def contention_ns(running, unit, prefix):
+    """The time of all programs whose names have that prefix, for each wait that has ended."""
     with contenders.bpf_timing():
         unit.run(workload("lockstorm"), "mmap,file,pipe", 4, 2)
     programs = running.programs()
-    return (programs[begin][1] + programs[end][1]) / programs[end][0]
+    spent_ns = sum(ns for name, (_, ns) in programs.items() if name.startswith(prefix))
+    return spent_ns / programs[f"{prefix}end"][0]
 
 
 def measure_counting(tree, units, options):
@@ -94,11 +96,9 @@ def measure_counting(tree, units, options):
 
 def measure_locks(tree, units, options):
     with contenders.perf_lock(options.perf) as running:
-        results["lock perf"].append(
-            contention_ns(running, units[0], "contention_begin", "contention_end"))
+        results["lock perf"].append(contention_ns(running, units[0], "contention_"))
     with contenders.agent(tree, units, everything=True) as running:
-        results["lock everything"].append(
-            contention_ns(running, units[0], "lock_begin", "lock_end"))
+        results["lock everything"].append(contention_ns(running, units[0], "lock_"))
 
 
 def request_ns(running, unit):

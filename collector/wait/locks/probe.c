@@ -40,6 +40,7 @@ struct total_sums {
 
 struct lock_probe {
 	struct locks_bpf *bpf;
+	const struct bpf_program *begin;
 	struct lock_control *control;
 	struct bpf_mapping cpus, sleepers, tables[LOCK_TABLES];
 	struct total_sums (*drained)[LOCK_COPIES]; /* by position in the list of used totals */
@@ -56,14 +57,17 @@ static const size_t entry_sizes[LOCK_TABLES] = {
 	[LOCK_CALLERS] = sizeof(struct lock_caller),
 };
 
-static int load(struct lock_probe *probe, const struct source_env *env)
+static int try_load(struct lock_probe *probe, const struct source_env *env, bool may_cast)
 {
 	struct locks_bpf *bpf = locks_bpf__open();
 	int err;
 
 	if (!bpf)
 		return -errno;
-	probe->bpf = bpf;
+	locks_bpf__destroy(TAKE(probe->bpf, bpf));
+	probe->begin = may_cast ? bpf->progs.lock_begin_cast : bpf->progs.lock_begin;
+	bpf_program__set_autoload(bpf->progs.lock_begin_cast, may_cast);
+	bpf_program__set_autoload(bpf->progs.lock_begin, !may_cast);
 	bpf->rodata->map_entries = probe->entries;
 	bpf->rodata->hash_start = hash_seed();
 	bpf->rodata->agent_tgid = bpf_own_tgid();
@@ -80,7 +84,14 @@ static int load(struct lock_probe *probe, const struct source_env *env)
 				 lock_table_entries(LOCK_CALLERS, probe->entries));
 	err = bpf_registry_share_maps(bpf->obj);
 	err = err ?: wait_sampler_share_maps(env->wait_sampler, bpf->obj);
-	err = err ?: locks_bpf__load(bpf);
+	return err ?: locks_bpf__load(bpf);
+}
+
+static int load(struct lock_probe *probe, const struct source_env *env)
+{
+	int err = try_load(probe, env, true) < 0 ? try_load(probe, env, false) : 0;
+	const struct locks_bpf *bpf = probe->bpf;
+
 	err = err ?: bpf_mapping_init(&probe->cpus, bpf->maps.lock_cpus);
 	err = err ?: bpf_mapping_init(&probe->sleepers, bpf->maps.lock_sleepers);
 	err = err ?: bpf_mapping_init(&probe->tables[LOCK_TOTALS], bpf->maps.lock_totals);
@@ -165,7 +176,7 @@ int lock_probe_attach(struct lock_probe *probe)
 		forget_waits(probe);
 	bpf->links.lock_end = bpf_program__attach(bpf->progs.lock_end);
 	if (bpf->links.lock_end)
-		bpf->links.lock_begin = bpf_program__attach(bpf->progs.lock_begin);
+		bpf->links.lock_begin = bpf_program__attach(probe->begin);
 	if (bpf->links.lock_begin)
 		return 0;
 	err = -errno;
@@ -364,14 +375,14 @@ struct lock_counts lock_probe_counts(const struct lock_probe *probe)
 
 uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 {
-	struct bpf_program *program;
+	const struct bpf_program *programs[] = { probe->begin, probe->bpf->progs.lock_end };
 	uint64_t skipped = 0;
 
-	bpf_object__for_each_program(program, probe->bpf->obj) {
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		struct bpf_prog_info info = {};
 		uint32_t size = sizeof(info);
 
-		if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+		if (bpf_obj_get_info_by_fd(bpf_program__fd(programs[i]), &info, &size) == 0)
 			skipped += info.recursion_misses;
 	}
 	return skipped;
