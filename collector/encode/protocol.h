@@ -23,9 +23,6 @@ int64_t sample_time_ms(const struct encode_job *job, const struct sample *sample
 void encoder_add(struct encoder *encoder, const struct encode_job *job,
 		 const ProtobufCMessage *message, uint32_t samples);
 
-/* Compresses and emits the open request, if it has any samples. */
-void encoder_close_request(struct encoder *encoder, const struct encode_job *job);
-
 /* Both halves of a request, before compression. */
 struct halves {
 	struct buf plain[2];

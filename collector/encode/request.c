@@ -43,7 +43,7 @@ static void emit(const struct request_output *output, enum request_encoding enco
 		     output->context);
 }
 
-void encoder_close_request(struct encoder *encoder, const struct encode_job *job)
+static void encoder_close_request(struct encoder *encoder, const struct encode_job *job)
 {
 	if (encoder->samples == 0)
 		return;
@@ -71,11 +71,12 @@ void encoder_add(struct encoder *encoder, const struct encode_job *job,
 uint64_t encode_requests(struct encoder *encoder, const struct encode_job *job)
 {
 	for (enum encode_pass pass = PASS_ZEROS; pass <= PASS_VALUES; pass++) {
-		if (job->encoding == ENCODING_REMOTE_WRITE)
+		if (job->encoding == ENCODING_REMOTE_WRITE) {
 			remote_write_encode(encoder, job, pass);
-		else
+		} else {
 			otlp_encode(encoder, job, pass);
-		encoder_close_request(encoder, job);
+			encoder_close_request(encoder, job);
+		}
 	}
 	return TAKE(encoder->lost, 0);
 }

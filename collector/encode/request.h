@@ -56,7 +56,7 @@ struct encode_job {
 struct encoder {
 	struct buf plain;
 	struct buf packed;
-	struct buf labels; /* Remote-Write: those that are packed already */
+	struct buf labels; /* Remote-Write: those of a series that are new to the request */
 	struct pool *pool;
 	uint32_t samples; /* in the open request */
 	uint64_t lost;	  /* samples of this batch for which there was no memory */

@@ -161,6 +161,53 @@ static void test_every_series_has_its_own_labels(void **state)
 	assert_int_equal(number, 9000);
 }
 
+static char *text_of(char letter, size_t size)
+{
+	return memset(calloc(size + 1, 1), letter, size);
+}
+
+/* The sizes are around those at which Snappy's literals and copies change their form. */
+static void test_labels_and_values_come_back_however_they_repeat(void **state)
+{
+	static const size_t sizes[] = {
+		1, 3, 4, 11, 12, 49, 50, 51, 64, 65, 245, 246, 2047, 66000
+	};
+	static const double values[] = { 0, 0, 1, 2, 0.1, 0.1, 0, 1e300, -0.0, 0.3, 5e-324 };
+	const size_t count = 3 * ARRAY_SIZE(sizes);
+	struct scene *scene = *state;
+	Prw__WriteRequest *request;
+
+	for (size_t i = 0; i < count; i++) {
+		_cleanup_free_ char *text = text_of('x', sizes[i % ARRAY_SIZE(sizes)]);
+		_cleanup_(labels_unrefp) struct labels *own =
+			LABELS({ i < 2 * ARRAY_SIZE(sizes) ? "a" : "b", text }, { "z", text });
+
+		for (int twice = 0; twice < 2; twice++)
+			batch_add(scene->batch, &(struct sample){ &counter, scene->unit, own,
+								  values[i % ARRAY_SIZE(values)] });
+	}
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	request = prw__write_request__unpack(NULL, scene->plain[0].size,
+					     (void *)scene->plain[0].data);
+	assert_int_equal(request->n_timeseries, 2 * count);
+	for (size_t at = 0; at < 2 * count; at++) {
+		const Prw__TimeSeries *series = request->timeseries[at];
+		size_t i = at / 2;
+		_cleanup_free_ char *text = text_of('x', sizes[i % ARRAY_SIZE(sizes)]);
+
+		assert_int_equal(series->n_labels, 5);
+		assert_string_equal(series->labels[1]->name, i < 2 * ARRAY_SIZE(sizes) ? "a" : "b");
+		assert_string_equal(series->labels[1]->value, text);
+		assert_string_equal(series->labels[2]->value, "/unit");
+		assert_string_equal(series->labels[4]->name, "z");
+		assert_string_equal(series->labels[4]->value, text);
+		assert_memory_equal(&series->samples[0]->value, &values[i % ARRAY_SIZE(values)],
+				    sizeof(double));
+		assert_int_equal(series->samples[0]->timestamp, NOW_MS);
+	}
+	prw__write_request__free_unpacked(request, NULL);
+}
+
 static void split_all_the_way(const struct request *request, void *context)
 {
 	int err = request_split(request, &(struct request_output){ split_all_the_way, context });
@@ -313,6 +360,7 @@ int main(void)
 		TEST(test_zeros_go_first_and_after_the_batch_before),
 		TEST(test_a_huge_unit_fills_several_requests),
 		TEST(test_every_series_has_its_own_labels),
+		TEST(test_labels_and_values_come_back_however_they_repeat),
 		TEST(test_requests_split_down_to_single_samples),
 		TEST(test_otlp_leaves_out_dropped_parts),
 		TEST(test_a_pod_is_described_by_the_semantic_conventions),
