@@ -286,7 +286,7 @@ void spool_append(struct spool *spool, const struct spool_record *record)
 	if (!spool->loaded || !TAILQ_EMPTY(&spool->in_memory) ||
 	    (spool->stats.disk_error = write_entry(spool, entry, record)) < 0)
 		keep_in_memory(spool, entry, record->body);
-	else if (entry == first_entry(spool))
+	else if (entry == first_entry(spool) || record->size > spool->fresh_body.size)
 		keep_fresh(spool, entry, record);
 	spool_note_oldest(spool);
 }
