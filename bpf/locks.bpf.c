@@ -128,8 +128,8 @@ static __always_inline struct lock_sleeper *sleeper_claim(struct home home)
 }
 
 /* Fails if user space has taken the slot for abandoned a moment ago. */
-static __always_inline bool sleeper_release(struct lock_sleeper *slot, struct home home,
-					    __u64 age_ns)
+static __always_inline bool sleeper_release(struct lock_cpu *cpu, struct lock_sleeper *slot,
+					    struct home home, __u64 age_ns)
 {
 	LOAD(slot->wait.start_ns) = 0;
 	barrier();
@@ -139,6 +139,7 @@ static __always_inline bool sleeper_release(struct lock_sleeper *slot, struct ho
 		return false;
 	if (home.slot && home.slot != slot)
 		__sync_fetch_and_add(&home.slot->displaced, -1);
+	cpu->slots_released++;
 	return true;
 }
 
@@ -280,10 +281,12 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 		nest(cpu, &slot->wait, lock);
 		return;
 	}
-	if (slot)
+	if (slot) {
 		lose_stale(cpu, &slot->wait);
-	else
+	} else {
 		slot = sleeper_claim(home);
+		cpu->slots_claimed += slot != NULL;
+	}
 	if (!slot) {
 		note_sleeper(0);
 		if (flags != LOCK_MUTEX)
@@ -323,7 +326,7 @@ static __always_inline struct lock_wait *outer_wait(struct lock_cpu *cpu, __u32 
 	if (slot->wait.progress == sleeper_progress())
 		return &slot->wait;
 	lose_stale(cpu, &slot->wait);
-	sleeper_release(slot, home, now_ns - slot->wait.start_ns);
+	sleeper_release(cpu, slot, home, now_ns - slot->wait.start_ns);
 	return NULL;
 }
 
@@ -383,7 +386,7 @@ static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 loc
 	wait_ns = bpf_ktime_get_ns() - sample->wait.start_ns;
 	/* This clock may step back by a little between CPUs. */
 	sample->wait_ns = wait_ns > 0 ? wait_ns : 1;
-	if (slot && !sleeper_release(slot, home, sample->wait_ns))
+	if (slot && !sleeper_release(cpu, slot, home, sample->wait_ns))
 		return false;
 	if (sample->wait.start_ns &&
 	    sample->wait.progress == (slot ? sleeper_progress() : spinner_progress()))

@@ -163,7 +163,7 @@ static void forget_waits(struct lock_probe *probe)
 
 	memset(probe->sleepers.data, 0, probe->sleepers.size);
 	for (uint32_t i = 0; i < probe->cpu_count; i++)
-		cpus[i].spin.start_ns = 0;
+		cpus[i].spin.start_ns = cpus[i].slots_claimed = cpus[i].slots_released = 0;
 }
 
 /* The end program is attached first and detached last, so that no start goes without its end. */
@@ -317,12 +317,27 @@ static bool clear_table(struct lock_probe *probe, enum lock_table table, uint32_
 	return true;
 }
 
+/* The releases are read first, so a slot that is in use all along is never missed. */
+static bool has_sleepers(const struct lock_probe *probe)
+{
+	const struct lock_cpu *cpus = probe->cpus.data;
+	uint64_t released = 0, claimed = 0;
+
+	for (uint32_t i = 0; i < probe->cpu_count; i++)
+		released += LOAD(cpus[i].slots_released);
+	for (uint32_t i = 0; i < probe->cpu_count; i++)
+		claimed += LOAD(cpus[i].slots_claimed);
+	return claimed != released;
+}
+
 static void count_unfinished(struct lock_probe *probe, const struct lock_reader *reader)
 {
 	const struct lock_sleeper *slots = probe->sleepers.data;
 	uint64_t now_ns = clock_monotonic_ns();
 
-	for (uint64_t i = 0; probe->bpf->links.lock_end && i < probe->entries; i++) {
+	if (!probe->bpf->links.lock_end || !has_sleepers(probe))
+		return;
+	for (uint64_t i = 0; i < probe->entries; i++) {
 		uint64_t start_ns = LOAD(slots[i].wait.start_ns);
 
 		if (start_ns && start_ns + LONG_WAIT_NS < now_ns &&
@@ -391,6 +406,7 @@ uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 void lock_probe_free_abandoned(struct lock_probe *probe)
 {
 	struct lock_sleeper *slots = probe->sleepers.data;
+	struct lock_cpu *cpus = probe->cpus.data;
 	uint64_t now_ns = clock_monotonic_ns();
 
 	for (uint32_t i = 0; i < probe->entries; i++) {
@@ -402,6 +418,7 @@ void lock_probe_free_abandoned(struct lock_probe *probe)
 		if (LOCK_SLEEPER_HOME(key) != i)
 			__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1,
 					   __ATOMIC_ACQ_REL);
+		__atomic_fetch_add(&cpus[0].slots_released, 1, __ATOMIC_ACQ_REL);
 		probe->abandoned++;
 	}
 }
