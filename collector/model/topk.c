@@ -46,49 +46,59 @@ bool topk_admit(struct unit_series *unit_series, uint64_t topk, double gain)
 	return true;
 }
 
-static struct series *strongest_follower(struct unit_series *unit_series, uint64_t topk)
+/* One that has nothing to show yet would only be a series of zeros. */
+static bool may_lead(const struct series *entry)
 {
-	struct series *best = NULL;
+	return entry->topk_entry.gain > 0 || (entry->shown && !entry->is_absent);
+}
 
-	for (size_t i = 0; i < unit_series->count; i++) {
-		struct series *series = &unit_series->series[i];
+/* Keeps the strongest entries so far, strongest first. Returns how many there are. */
+static size_t rank(struct series **leaders, size_t count, size_t keep, struct series *entry)
+{
+	size_t at = count;
 
-		/* One that has nothing to show yet would only be a series of zeros. */
-		if (!competes_in(series, topk) || series->leads ||
-		    ((!series->shown || series->is_absent) && series->topk_entry.gain <= 0))
-			continue;
-		if (!best || strength(series) > strength(best))
-			best = series;
+	for (; at > 0 && strength(entry) > strength(leaders[at - 1]); at--)
+		leaders[at] = leaders[at - 1];
+	leaders[at] = entry;
+	return MIN(count + 1, keep);
+}
+
+static void settle_entry(struct series *entry, struct series *rest)
+{
+	if (entry->leads) {
+		/* It starts from zero, also if it has led while metrics.drop hid it. */
+		if (!entry->shown)
+			entry->exported = 0;
+		entry->exported += entry->topk_entry.gain;
+	} else {
+		rest->total += entry->topk_entry.gain;
+		entry->exported = 0;
 	}
-	return best;
+	entry->topk_entry.score = (entry->topk_entry.score + entry->topk_entry.gain) * FADE;
+	entry->topk_entry.gain = 0;
+	entry->is_absent = false;
 }
 
 static void topk_settle(struct unit_series *unit_series, struct series *rest)
 {
-	struct series *leader;
+	struct series *leaders[UINT8_MAX + 1], *first = NULL, *last = NULL;
+	size_t count = 0;
 
-	for (unsigned int i = 0;
-	     i < rest->keep && (leader = strongest_follower(unit_series, rest->key)); i++)
-		leader->leads = true;
 	for (size_t i = 0; i < unit_series->count; i++) {
 		struct series *series = &unit_series->series[i];
 
 		if (!competes_in(series, rest->key))
 			continue;
-		if (series->leads) {
-			/* It starts from zero, also if it has led while metrics.drop hid it. */
-			if (!series->shown)
-				series->exported = 0;
-			series->exported += series->topk_entry.gain;
-		} else {
-			rest->total += series->topk_entry.gain;
-			series->exported = 0;
-		}
-		series->topk_entry.score =
-			(series->topk_entry.score + series->topk_entry.gain) * FADE;
-		series->topk_entry.gain = 0;
-		series->is_absent = false;
+		first = first ?: series;
+		last = series;
+		if (may_lead(series))
+			count = rank(leaders, count, rest->keep, series);
 	}
+	while (count > 0)
+		leaders[--count]->leads = true;
+	for (struct series *series = first; series && series <= last; series++)
+		if (competes_in(series, rest->key))
+			settle_entry(series, rest);
 }
 
 void topk_mark_absent(struct series_store *store)
