@@ -26,8 +26,9 @@ losses = collections.Counter()  # what the agents counted as lost
 
 
 class Running:
-    def __init__(self, pid, collections):
-        self.proc, self.collections = Path(f"/proc/{pid}"), collections
+    def __init__(self, pid, collections, warm_up=0):
+        """warm_up: how many of its collections have costs that only a start has."""
+        self.proc, self.collections, self.warm_up = Path(f"/proc/{pid}"), collections, warm_up
 
     def cpu_ns(self):
         return sum(int(path.read_text().split()[0]) for path in self.proc.glob("task/*/schedstat"))
@@ -155,7 +156,7 @@ def agent(tree, units, everything, env=None, **settings):
         running.wait(lambda metrics: metrics.value("cgmeter_agent_collections_total") > before)
         phase = time.monotonic()
         try:
-            yield Running(running.process.pid, lambda: int(time.monotonic() - phase))
+            yield Running(running.process.pid, lambda: int(time.monotonic() - phase), warm_up=10)
             others = ["usage", *WAIT_SOURCES, "push"] if everything else ["textfile"]
             losses.update(check_the_work(running, ["counters", *others], units))
             assert receiver.accepted() or not everything

@@ -25,9 +25,8 @@ from harness.allocations import Allocations
 from harness.cgroups import CgroupTree
 
 CPU = max(os.sched_getaffinity(0))
-INTERVALS = 4
-# A unit's few top culprits and callers take this long to show up.
-WARM_UP_INTERVALS = 2
+# Among this many collections, the history stores exactly one sum of ten seconds.
+INTERVALS = 10
 SETTLING_SECONDS = 120
 results = collections.defaultdict(list)
 
@@ -54,7 +53,8 @@ def switch_ns(units):
 
 
 def collection_ms(running):
-    for _ in range(WARM_UP_INTERVALS):
+    first = running.between_collections()
+    while first < running.warm_up:
         first = running.between_collections()
     before = running.cpu_ns()
     time.sleep(INTERVALS - 1)
