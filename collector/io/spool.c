@@ -317,6 +317,7 @@ static int read_entry(struct spool *spool, const struct entry *entry, struct spo
 	if (entry->number == spool->fresh_entry) {
 		spool->fresh_entry = 0;
 		*storage = TAKE(spool->fresh_body, *storage);
+		buf_clear(&spool->fresh_body);
 		*record = entry->record;
 		record->body = storage->data;
 		return 0;

@@ -35,7 +35,7 @@ struct spool {
 	struct entry *spare_entries[SPARE_ENTRIES];
 	size_t spare_count;
 	struct segment *spare_segment;
-	/* The largest body since the spool was empty, so that its first peek needs no file. */
+	/* The largest body since the spool was empty or the last such was read from here. */
 	struct buf fresh_body;
 	uint64_t fresh_entry;
 	struct spool_cursor cursor;
