@@ -18,14 +18,6 @@
 /* Whether other CPUs see a store only after all that came before it, as on x86. */
 const volatile bool stores_keep_order = false;
 
-/* Linux 6.2 and later, with the JIT. It gives any pointer a type, so that a read takes no call. */
-extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
-
-#define CAST(pointer) \
-	((typeof(pointer))bpf_rdonly_cast(pointer, bpf_core_type_id_kernel(typeof(*(pointer)))))
-#define READ_ANY(may_cast, pointer, field) \
-	((may_cast) ? CAST(pointer)->field : BPF_CORE_READ(pointer, field))
-
 static __always_inline bool is_spinning(__u32 flags)
 {
 	return (flags & (LOCK_SPIN | LOCK_MUTEX)) == LOCK_SPIN;
@@ -190,7 +182,7 @@ static __always_inline __u64 realtime_owner_of(__u64 lock, __u32 flags)
 }
 
 /* Only a mutex and a write-held rwsem say who holds them. */
-static __always_inline __u64 owner_of(__u64 lock, __u32 flags, bool may_cast)
+static __always_inline __u64 owner_of(__u64 lock, __u32 flags)
 {
 	struct rw_semaphore___locks *rwsem = (void *)lock;
 	struct mutex___locks *mutex = (void *)lock;
@@ -201,35 +193,32 @@ static __always_inline __u64 owner_of(__u64 lock, __u32 flags, bool may_cast)
 	if (!bpf_core_field_exists(mutex->owner) || !bpf_core_field_exists(rwsem->owner))
 		return 0;
 	if (flags & LOCK_MUTEX)
-		return READ_ANY(may_cast, mutex, owner.counter);
+		return BPF_CORE_READ(mutex, owner.counter);
 	if (flags != LOCK_READ && flags != LOCK_WRITE)
 		return 0;
 	/* A writer clears its name before it lets go. A reader's may stay. */
-	owner = READ_ANY(may_cast, rwsem, owner.counter);
+	owner = BPF_CORE_READ(rwsem, owner.counter);
 	if (owner & ~OWNER_FLAGS && !(owner & RWSEM_READER_OWNED))
 		return owner;
-	return READ_ANY(may_cast, rwsem, count.counter) & ~RWSEM_WAITERS_AND_HANDOFF
-		       ? 0
-		       : rwsem_heir(rwsem);
+	return BPF_CORE_READ(rwsem, count.counter) & ~RWSEM_WAITERS_AND_HANDOFF ? 0
+										: rwsem_heir(rwsem);
 }
 
-static __always_inline __u64 holder_id(__u64 owner, bool may_cast)
+static __always_inline __u64 holder_id(__u64 owner)
 {
 	struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
 
-	if (!task)
-		return 0;
-	return culprit_id(task, may_cast ? task_cgroup_id(CAST(task)) : probe_cgroup_id(task));
+	return task ? culprit_id(task, probe_cgroup_id(task)) : 0;
 }
 
 /* Most locks are held by the waiter's own process, whose id the wait's end has to find anyway. */
-static __always_inline __u64 holder_of_current(__u64 owner, bool may_cast)
+static __always_inline __u64 holder_of_current(__u64 owner)
 {
-	struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
+	const struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
 
-	if (task && READ_ANY(may_cast, task, tgid) == bpf_get_current_task_btf()->tgid)
+	if (task && BPF_CORE_READ(task, tgid) == bpf_get_current_task_btf()->tgid)
 		return LOCK_HOLDER_IS_WAITER;
-	return holder_id(owner, may_cast);
+	return holder_id(owner);
 }
 
 /* Spares the stall programs the walk of a stack, which would only tell them the same. */
@@ -254,12 +243,11 @@ static __always_inline void nest(struct lock_cpu *cpu, struct lock_wait *outer, 
 	cpu->nested++;
 }
 
-static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 lock, __u32 flags,
-					bool may_cast)
+static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 lock, __u32 flags)
 {
 	struct home home = home_of(tid);
 	struct lock_sleeper *slot = sleeper_find(home);
-	__u64 owner = owner_of(lock, flags, may_cast), progress = sleeper_progress();
+	__u64 owner = owner_of(lock, flags), progress = sleeper_progress();
 
 	if (!(flags & LOCK_SPIN))
 		note_sleeper(tid);
@@ -271,7 +259,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	    slot->wait.progress == progress &&
 	    (!(flags & LOCK_SPIN) || (owner & MUTEX_HAS_WAITERS))) {
 		if (!slot->wait.holder)
-			slot->wait.holder = holder_of_current(owner, may_cast);
+			slot->wait.holder = holder_of_current(owner);
 		return;
 	}
 	/* On a real-time kernel a reader goes on to wait for the lock's mutex, and spinlocks sleep.
@@ -295,7 +283,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	}
 	slot->wait.lock = lock;
 	slot->wait.progress = progress;
-	slot->wait.holder = holder_of_current(owner, may_cast);
+	slot->wait.holder = holder_of_current(owner);
 	slot->wait.flags = flags & LOCK_MUTEX ? LOCK_MUTEX : flags;
 	slot->wait.queued_ns = run_queue_ns();
 	slot->wait.nested = slot->wait.namesakes = 0;
@@ -402,7 +390,8 @@ static __always_inline struct lock_cpu *this_cpu(void)
 	return bpf_map_lookup_elem(&lock_cpus, &index);
 }
 
-static __always_inline int begin(const __u64 *ctx, bool may_cast)
+SEC("tp_btf/contention_begin")
+int lock_begin(__u64 *ctx)
 {
 	struct lock_cpu *cpu = this_cpu();
 	__u32 tid = bpf_get_current_task_btf()->pid, flags = ctx[1];
@@ -414,22 +403,9 @@ static __always_inline int begin(const __u64 *ctx, bool may_cast)
 	if (is_spinning(flags))
 		begin_spin(cpu, tid, ctx[0], flags);
 	else
-		begin_sleep(cpu, tid, ctx[0], flags, may_cast);
+		begin_sleep(cpu, tid, ctx[0], flags);
 	cost_leave(&cpu->begin_cost, entered_ns);
 	return 0;
-}
-
-/* One of these two is loaded: the first, if the kernel takes it. */
-SEC("tp_btf/contention_begin")
-int lock_begin_cast(__u64 *ctx)
-{
-	return begin(ctx, true);
-}
-
-SEC("tp_btf/contention_begin")
-int lock_begin(__u64 *ctx)
-{
-	return begin(ctx, false);
 }
 
 static __noinline void sample_for_profile(void *ctx, const struct sample *sample)
@@ -503,7 +479,7 @@ int lock_inspect(__u64 *args)
 	other_ns = BPF_CORE_READ(task, sched_info.run_delay) - wait.queued_ns;
 	unfinished.ns = unfinished.age_ns - LESSER(other_ns, unfinished.age_ns);
 	unfinished.cgroup = probe_cgroup_id((const void *)task);
-	unfinished.holder = holder_id(owner_of(wait.lock, wait.flags, false), false);
+	unfinished.holder = holder_id(owner_of(wait.lock, wait.flags));
 	if (LOAD(slot->key) != key || LOAD(slot->wait.start_ns) != wait.start_ns ||
 	    __sync_val_compare_and_swap(&slot->wait.queued_ns, wait.queued_ns,
 					wait.queued_ns - unfinished.ns) != wait.queued_ns)

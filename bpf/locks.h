@@ -84,7 +84,7 @@ struct lock_cpu {
 	__u32 ending; /* the end program is running, and would miss an interrupt's end */
 	struct run_cost begin_cost, end_cost;
 	struct lock_last_total last_total;
-	/* Only one program claims. A release that goes uncounted costs user space a search. */
+	/* Only one program claims. After an uncounted release, user space always searches. */
 	__u64 slots_claimed, slots_released;
 	__u64 nested;
 	__u64 lost[LOCK_LOSSES];

@@ -40,13 +40,13 @@ struct total_sums {
 
 struct lock_probe {
 	struct locks_bpf *bpf;
-	const struct bpf_program *begin;
 	struct lock_control *control;
 	struct bpf_mapping cpus, sleepers, tables[LOCK_TABLES];
 	struct total_sums (*drained)[LOCK_COPIES]; /* by position in the list of used totals */
 	uint32_t cpu_count, entries;
 	uint64_t flipped_at_ns;
 	uint64_t abandoned;
+	uint64_t slots_released; /* by us, since the programs were attached */
 	bool was_attached;
 };
 
@@ -57,17 +57,14 @@ static const size_t entry_sizes[LOCK_TABLES] = {
 	[LOCK_CALLERS] = sizeof(struct lock_caller),
 };
 
-static int try_load(struct lock_probe *probe, const struct source_env *env, bool may_cast)
+static int load(struct lock_probe *probe, const struct source_env *env)
 {
 	struct locks_bpf *bpf = locks_bpf__open();
 	int err;
 
 	if (!bpf)
 		return -errno;
-	locks_bpf__destroy(TAKE(probe->bpf, bpf));
-	probe->begin = may_cast ? bpf->progs.lock_begin_cast : bpf->progs.lock_begin;
-	bpf_program__set_autoload(bpf->progs.lock_begin_cast, may_cast);
-	bpf_program__set_autoload(bpf->progs.lock_begin, !may_cast);
+	probe->bpf = bpf;
 	bpf->rodata->map_entries = probe->entries;
 	bpf->rodata->hash_start = hash_seed();
 	bpf->rodata->agent_tgid = bpf_own_tgid();
@@ -84,14 +81,7 @@ static int try_load(struct lock_probe *probe, const struct source_env *env, bool
 				 lock_table_entries(LOCK_CALLERS, probe->entries));
 	err = bpf_registry_share_maps(bpf->obj);
 	err = err ?: wait_sampler_share_maps(env->wait_sampler, bpf->obj);
-	return err ?: locks_bpf__load(bpf);
-}
-
-static int load(struct lock_probe *probe, const struct source_env *env)
-{
-	int err = try_load(probe, env, true) < 0 ? try_load(probe, env, false) : 0;
-	const struct locks_bpf *bpf = probe->bpf;
-
+	err = err ?: locks_bpf__load(bpf);
 	err = err ?: bpf_mapping_init(&probe->cpus, bpf->maps.lock_cpus);
 	err = err ?: bpf_mapping_init(&probe->sleepers, bpf->maps.lock_sleepers);
 	err = err ?: bpf_mapping_init(&probe->tables[LOCK_TOTALS], bpf->maps.lock_totals);
@@ -162,6 +152,7 @@ static void forget_waits(struct lock_probe *probe)
 	struct lock_cpu *cpus = probe->cpus.data;
 
 	memset(probe->sleepers.data, 0, probe->sleepers.size);
+	probe->slots_released = 0;
 	for (uint32_t i = 0; i < probe->cpu_count; i++)
 		cpus[i].spin.start_ns = cpus[i].slots_claimed = cpus[i].slots_released = 0;
 }
@@ -176,7 +167,7 @@ int lock_probe_attach(struct lock_probe *probe)
 		forget_waits(probe);
 	bpf->links.lock_end = bpf_program__attach(bpf->progs.lock_end);
 	if (bpf->links.lock_end)
-		bpf->links.lock_begin = bpf_program__attach(probe->begin);
+		bpf->links.lock_begin = bpf_program__attach(bpf->progs.lock_begin);
 	if (bpf->links.lock_begin)
 		return 0;
 	err = -errno;
@@ -321,7 +312,7 @@ static bool clear_table(struct lock_probe *probe, enum lock_table table, uint32_
 static bool has_sleepers(const struct lock_probe *probe)
 {
 	const struct lock_cpu *cpus = probe->cpus.data;
-	uint64_t released = 0, claimed = 0;
+	uint64_t released = probe->slots_released, claimed = 0;
 
 	for (uint32_t i = 0; i < probe->cpu_count; i++)
 		released += LOAD(cpus[i].slots_released);
@@ -390,7 +381,8 @@ struct lock_counts lock_probe_counts(const struct lock_probe *probe)
 
 uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 {
-	const struct bpf_program *programs[] = { probe->begin, probe->bpf->progs.lock_end };
+	const struct bpf_program *programs[] = { probe->bpf->progs.lock_begin,
+						 probe->bpf->progs.lock_end };
 	uint64_t skipped = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
@@ -406,7 +398,6 @@ uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 void lock_probe_free_abandoned(struct lock_probe *probe)
 {
 	struct lock_sleeper *slots = probe->sleepers.data;
-	struct lock_cpu *cpus = probe->cpus.data;
 	uint64_t now_ns = clock_monotonic_ns();
 
 	for (uint32_t i = 0; i < probe->entries; i++) {
@@ -418,7 +409,7 @@ void lock_probe_free_abandoned(struct lock_probe *probe)
 		if (LOCK_SLEEPER_HOME(key) != i)
 			__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1,
 					   __ATOMIC_ACQ_REL);
-		__atomic_fetch_add(&cpus[0].slots_released, 1, __ATOMIC_ACQ_REL);
+		probe->slots_released++;
 		probe->abandoned++;
 	}
 }
