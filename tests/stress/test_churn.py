@@ -11,6 +11,9 @@ from rig.footprint import footprint, growth, steady_growth
 from rig.jobs import PAGES
 
 WAVE = 1000
+# The history opens a file and a sum for each resolution when the wall clock first gives it cause.
+# A short run would take those steps for a leak. tests/unit/test_history.c has the history's churn.
+HAS_HISTORY = size(True, False)
 FRAMES = "cgmeter_agent_history_frames_total"
 LOST = "cgmeter_agent_lost_total"
 
@@ -22,10 +25,11 @@ def settle(agent):
                       "the jobs to leave")
 
 
-def let_the_history_catch_up(agent):
-    """It has a thread of its own, and lets go of a wave with the first frame that is without it."""
-    written = agent.fresh().value(FRAMES)
-    agent.wait(lambda metrics: metrics.value(FRAMES) >= written + 3, "the history")
+def let_the_sinks_catch_up(agent):
+    """They have threads of their own, and let go of a wave with the first frame without it."""
+    counter = FRAMES if HAS_HISTORY else "cgmeter_agent_collections_total"
+    before = agent.fresh().value(counter)
+    agent.wait(lambda metrics: metrics.value(counter) >= before + 3, "the sinks")
 
 
 def live_a_while(agent, jobs, numbers):
@@ -49,7 +53,7 @@ def live_a_moment(agent, jobs, numbers):
     [("shared", True, 8000), ("cgroup", False, 8000)]))
 def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
     agent = start_agent({**jobs.config, "interval": "100ms", "push": [backend.url], "stats": True,
-                         "locks": locks,
+                         "locks": locks, "history": HAS_HISTORY,
                          "counters": {"engine": engine, "groups": ["page-faults"]}}, env=gauge.env)
     waves = [range(start, start + WAVE) for start in range(0, count, WAVE)]
     readings, pools, allocated = [], [], []
@@ -60,7 +64,7 @@ def test_churn(engine, locks, count, jobs, backend, gauge, start_agent):
         else:
             live_a_moment(agent, jobs, wave)
         wait_for(lambda: wave[-1] in backend.page_faults, "the wave to be pushed")
-        let_the_history_catch_up(agent)
+        let_the_sinks_catch_up(agent)
         pools.append(agent.fresh().value("cgmeter_agent_pool_bytes"))
         allocated.append(gauge.allocated() - pools[-1])
         readings.append(footprint(agent))
