@@ -21,11 +21,10 @@
 #pragma once
 
 #include "bpf/agent.h"
-#include "bpf/counters.h"
+#include "bpf/counters_sums.bpf.h"
 #include "bpf/sampler.bpf.h"
 #include "bpf/switch_cost.h"
 
-#define COUNTERS_NOBODY 0	/* the idle task's cgroup id */
 #define COUNTERS_UNREAD (~0ULL) /* the last count of an event whose reading failed */
 #define COUNTERS_ENOENT 2
 #define COUNTERS_ERRNO_MAX 4095
@@ -42,11 +41,6 @@ struct counters_cpu {
 	__u64 turn_since, read_at; /* by the run queue's clock while turns are sampled; else 0 */
 	struct counters_chunk last[COUNTERS_CHUNKS];
 	struct counters_chunk unweighted; /* gains that cannot go straight to their entry */
-};
-
-struct counters_local_entry {
-	struct counters_key key; /* all zeros: it is free */
-	struct counters_chunk chunk;
 };
 
 const volatile __u32 counters_cpu_count = 1;
@@ -71,126 +65,11 @@ struct {
 	__type(value, struct counters_cpu);
 } counters_cpus SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct counters_mishaps);
-} counters_mishaps SEC(".maps");
-
-/* Mappable, so that each CPU's part starts on a cache line. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1); /* COUNTERS_LOCAL_ENTRIES for each possible CPU */
-	__type(key, __u32);
-	__type(value, struct counters_local_entry);
-} counters_local SEC(".maps");
-
-/* Preallocated, since the run queue's lock is held. Not per CPU, since some nodes have hundreds. */
-struct counters_map {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct counters_key);
-	__type(value, struct counters_chunk);
-} counters_even SEC(".maps"), counters_odd SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 2);
-	__type(key, __u32);
-	__array(values, struct counters_map);
-} counters_sides SEC(".maps") = { .values = { &counters_even, &counters_odd } };
-
 /* Asks user space for a flush. The loader makes it one page. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096);
 } counters_moves SEC(".maps");
-
-static __always_inline void counters_note(enum counters_mishap mishap)
-{
-	struct counters_mishaps *mishaps = bpf_map_lookup_elem(&counters_mishaps, &(__u32){ 0 });
-
-	if (mishaps)
-		mishaps->counts[mishap]++;
-}
-
-/* NULL if there is no room. */
-static __always_inline struct counters_chunk *counters_local_entry(__u32 cpu,
-								   const struct counters_key *key)
-{
-	__u64 hash = hash_add(key->chunk, key->cgroup_id);
-
-#pragma unroll
-	for (__u32 probe = 0; probe < 2; probe++) {
-		__u32 index = cpu * COUNTERS_LOCAL_ENTRIES +
-			      (hash >> 16 * probe) % COUNTERS_LOCAL_ENTRIES;
-		struct counters_local_entry *entry = bpf_map_lookup_elem(&counters_local, &index);
-
-		if (entry && entry->key.cgroup_id == COUNTERS_NOBODY)
-			entry->key = *key;
-		if (entry && entry->key.cgroup_id == key->cgroup_id &&
-		    entry->key.chunk == key->chunk)
-			return &entry->chunk;
-	}
-	return NULL;
-}
-
-static __always_inline struct counters_chunk *counters_shared_entry(__u32 side,
-								    const struct counters_key *key)
-{
-	static const struct counters_chunk zeros;
-	void *table = bpf_map_lookup_elem(&counters_sides, &side);
-	struct counters_chunk *entry = table ? bpf_map_lookup_elem(table, key) : NULL;
-
-	if (entry || !table)
-		return entry;
-	/* This fails if another CPU was first, which does as well. */
-	bpf_map_update_elem(table, key, &zeros, BPF_NOEXIST);
-	entry = bpf_map_lookup_elem(table, key);
-	if (!entry)
-		counters_note(COUNTERS_MAP_FULL);
-	return entry;
-}
-
-static __always_inline void counters_add(struct counters_chunk *entry,
-					 const struct counters_chunk *part, __s32 weight,
-					 bool is_shared)
-{
-	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++) {
-		const struct bpf_perf_event_value *gain = &part->gains[i];
-
-		add_to(&entry->gains[i].counter, weighted(gain->counter, weight), is_shared);
-		add_to(&entry->gains[i].enabled, weighted(gain->enabled, weight), is_shared);
-		add_to(&entry->gains[i].running, weighted(gain->running, weight), is_shared);
-	}
-	if (part->is_estimate)
-		entry->is_estimate = true;
-}
-
-/* Moves one of a CPU's own entries to the shared table. */
-__noinline int counters_spill(__u32 index, __u32 side)
-{
-	struct counters_local_entry *local = bpf_map_lookup_elem(&counters_local, &index);
-	struct counters_chunk *entry;
-	struct counters_key key;
-
-	if (!local || local->key.cgroup_id == COUNTERS_NOBODY)
-		return 0;
-	key = local->key;
-	entry = counters_shared_entry(side, &key);
-	if (entry)
-		counters_add(entry, &local->chunk, WEIGHT_ONE, true);
-	__builtin_memset(local, 0, sizeof(*local));
-	return 0;
-}
-
-static __always_inline void counters_spill_all(__u32 cpu, __u32 side)
-{
-	for (__u32 i = 0; i < COUNTERS_LOCAL_ENTRIES; i++)
-		counters_spill(cpu * COUNTERS_LOCAL_ENTRIES + i, side);
-}
 
 static __always_inline long counters_read_count(__u32 index, enum counters_layer layer, __u64 *ret)
 {
