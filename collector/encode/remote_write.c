@@ -145,11 +145,18 @@ static void close_request(struct writer *writer)
 	}
 }
 
+/* The writer knows no label or sample yet. */
 static void open_request(struct writer *writer)
 {
-	memset(&writer->known, 0, sizeof(writer->known));
 	buf_clear(&writer->encoder->labels);
 	snappy_writer_start(&writer->snappy, &writer->encoder->packed);
+}
+
+static void next_request(struct writer *writer)
+{
+	close_request(writer);
+	memset(&writer->known, 0, sizeof(writer->known));
+	open_request(writer);
 }
 
 /* Finds a label of the next series, or packs it at the end of the encoder's `labels`. */
@@ -225,8 +232,7 @@ static void add_point(const struct point *point, void *context)
 	if (encoder->labels.failed ||
 	    !snappy_writer_reserve(snappy, 2 * count + SERIES_PARTS, sizeof(head) + size)) {
 		encoder->lost++;
-		close_request(writer);
-		open_request(writer);
+		next_request(writer);
 		return;
 	}
 	snappy_writer_literal(snappy, head, 1 + varint_put(head + 1, size));
@@ -243,10 +249,8 @@ static void add_point(const struct point *point, void *context)
 	write_sample(snappy, last, bits);
 	snappy_writer_commit(snappy);
 	if (++encoder->samples >= REMOTE_WRITE_SAMPLES_FULL ||
-	    snappy->position >= REMOTE_WRITE_BYTES_FULL) {
-		close_request(writer);
-		open_request(writer);
-	}
+	    snappy->position >= REMOTE_WRITE_BYTES_FULL)
+		next_request(writer);
 }
 
 void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
