@@ -62,13 +62,11 @@ def collection_ms(running):
     return (running.cpu_ns() - before) / (last - first) / 1e6
 
 
-def contention_ns(running, unit, prefix):
-    """The time of all programs whose names have that prefix, for each wait that has ended."""
+def contention_ns(running, unit, begin, end):
     with contenders.bpf_timing():
         unit.run(workload("lockstorm"), "mmap,file,pipe", 4, 2)
     programs = running.programs()
-    spent_ns = sum(ns for name, (_, ns) in programs.items() if name.startswith(prefix))
-    return spent_ns / programs[f"{prefix}end"][0]
+    return (programs[begin][1] + programs[end][1]) / programs[end][0]
 
 
 def measure_counting(tree, units, options):
@@ -96,9 +94,11 @@ def measure_counting(tree, units, options):
 
 def measure_locks(tree, units, options):
     with contenders.perf_lock(options.perf) as running:
-        results["lock perf"].append(contention_ns(running, units[0], "contention_"))
+        results["lock perf"].append(
+            contention_ns(running, units[0], "contention_begin", "contention_end"))
     with contenders.agent(tree, units, everything=True) as running:
-        results["lock everything"].append(contention_ns(running, units[0], "lock_"))
+        results["lock everything"].append(
+            contention_ns(running, units[0], "lock_begin", "lock_end"))
 
 
 def request_ns(running, unit):

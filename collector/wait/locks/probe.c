@@ -381,15 +381,14 @@ struct lock_counts lock_probe_counts(const struct lock_probe *probe)
 
 uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 {
-	const struct bpf_program *programs[] = { probe->bpf->progs.lock_begin,
-						 probe->bpf->progs.lock_end };
+	struct bpf_program *program;
 	uint64_t skipped = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+	bpf_object__for_each_program(program, probe->bpf->obj) {
 		struct bpf_prog_info info = {};
 		uint32_t size = sizeof(info);
 
-		if (bpf_obj_get_info_by_fd(bpf_program__fd(programs[i]), &info, &size) == 0)
+		if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
 			skipped += info.recursion_misses;
 	}
 	return skipped;
