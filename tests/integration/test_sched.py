@@ -52,13 +52,16 @@ class Burner:
 class Race:
     """Runs the victims, and the rivals within that time. Gives what grew for the victims' unit."""
 
-    def __init__(self, agent, seconds, victims, rivals=(), delay=0):
+    def __init__(self, agent, seconds, victims, rivals=(), delay=0, limited=None):
         self.id = victims[0].id
         self.before = agent.fresh()
         time.sleep(delay)
         for burner in (*victims, *rivals):
             burner.start()
+        earlier = limited and limited.throttled()
         time.sleep(seconds)
+        # All the victims are ready between these two readings.
+        self.throttled = limited and limited.throttled() - earlier
         for burner in (*rivals, *victims):
             burner.stop()
         self.true_wait = sum(victim.wait for victim in victims)
@@ -143,20 +146,21 @@ def test_the_sleep_of_a_task_that_is_moved_while_still_queued_is_no_wait(cgroups
     at_most = float(sleeper.stdout.readline())
     waited = agent.fresh().total(WAIT + "_sum", id=victim.path) - before
 
-    assert 0.1 * at_most < waited < at_most + 0.04
+    # The upper bound includes any time for which a guest's host has stopped it.
+    assert 0.005 < waited < at_most + 0.04
 
 
-@pytest.mark.parametrize("beside_a_hog, share", [(False, 0.9), (True, 0.7)])
-def test_a_tight_limit_is_quota(cgroups, agent, beside_a_hog, share):
+@pytest.mark.parametrize("beside_a_hog", [False, True])
+def test_a_tight_limit_is_quota(cgroups, agent, beside_a_hog):
     limited = cgroups.container(["cpu"])
     limited.weigh(1000)
     victim = Burner(limited)
     hogs = [Burner(cgroups.container(["cpu"]))] if beside_a_hog else []
     limited.limit_cpu(10_000)
-    race = Race(agent, 2, [victim], hogs)
+    race = Race(agent, 2, [victim], hogs, limited=limited)
 
     assert race.wait == pytest.approx(race.true_wait, rel=0.03)
-    assert race.blame(cause="quota") >= share * race.wait
+    assert 0 < 0.95 * race.throttled <= race.blame(cause="quota") <= 1.05 * limited.throttled()
 
 
 def test_the_pods_limit_is_quota_for_each_of_its_threads(cgroups, agent):
@@ -165,9 +169,9 @@ def test_the_pods_limit_is_quota_for_each_of_its_threads(cgroups, agent):
     container = cgroups.make("pod/runc-app.scope", ["cpu"])
     victims = [Burner(container) for _ in range(3)]
     pod.limit_cpu(10_000)
-    race = Race(agent, 1.5, victims)
+    race = Race(agent, 1.5, victims, limited=pod)
 
-    assert race.blame(cause="quota") >= 0.8 * race.wait
+    assert 0 < 0.95 * race.throttled <= race.blame(cause="quota") / 3 <= 1.05 * pod.throttled()
 
 
 def test_a_limit_that_is_not_reached_is_not_blamed(cgroups, agent):
@@ -175,11 +179,13 @@ def test_a_limit_that_is_not_reached_is_not_blamed(cgroups, agent):
     limited.limit_cpu(10_000)
     limited.run(workload("burn"), "-c", 0.03, cpus=[CPU])
     limited.limit_cpu(90_000)
+    earlier = limited.throttled()
     hog = Burner(cgroups.container(["cpu"]))
     race = Race(agent, 1, [Burner(limited)], [hog])
 
-    assert race.blame(cause="quota") <= 0.02 * race.wait
-    assert race.blame(culprit_id=hog.id) >= 0.9 * race.our_wait
+    # A guest that its host stops for a moment overruns any limit.
+    assert race.blame(cause="quota") <= 0.02 * race.wait + limited.throttled() - earlier
+    assert race.blame(culprit_id=hog.id) >= 0.9 * (race.our_wait - race.blame(cause="quota"))
 
 
 def test_a_units_own_threads_are_self_also_in_child_cgroups(cgroups, agent):

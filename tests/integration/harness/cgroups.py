@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import subprocess
+from pathlib import Path
 
 from . import IN_GUEST, PATIENCE, wait_for, workload
 
@@ -87,6 +88,11 @@ class Cgroup:
             _write(f"{V1['cpu']}{self.path}/cpu.cfs_quota_us", quota_us)
         else:
             _write(f"{self.dir}/cpu.max", f"{quota_us} {period_us}")
+
+    def throttled(self):
+        """Seconds of the throttles that have ended. Needs controllers=["cpu"]."""
+        stat = dict(map(str.split, Path(self.file("cpu", "cpu.stat")).read_text().splitlines()))
+        return int(stat["throttled_time"]) / 1e9 if "cpu" in V1 else int(stat["throttled_usec"]) / 1e6
 
     def weigh(self, weight):
         """100 is the default. Needs controllers=["cpu"]."""
