@@ -93,7 +93,7 @@ static int start_model(struct agent *agent, const struct config_flags *flags, st
 	agent->snapshot_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	err = agent->snapshot_fd < 0 ? -errno : collect_start(agent);
 	if (err == 0 && agent->mode == AGENT_SERVE)
-		err = reload_start(agent, flags);
+		reload_start(agent, flags);
 	return err < 0 ? error_set(error, err, "cannot set up the event loop: %s", ERRNO_TEXT(err))
 		       : 0;
 }

@@ -70,6 +70,6 @@ void collect_batch(struct agent *agent, bool is_last);
 
 /* reload.c */
 
-int reload_start(struct agent *agent, const struct config_flags *flags);
+void reload_start(struct agent *agent, const struct config_flags *flags);
 /* Gives the sinks their configuration again, if a shortage kept them from taking it. */
 void reload_retry(struct agent *agent);

@@ -261,14 +261,9 @@ static void on_snapshot_request(void *context)
 
 int collect_start(struct agent *agent)
 {
-	int err = watch_timer(&agent->interval_timer, agent->loop, on_interval, agent);
-
-	if (err == 0)
-		err = watch_timer(&agent->second_timer, agent->loop, on_second, agent);
-	if (err == 0)
-		err = watch_timer(&agent->snapshot_timer, agent->loop, on_snapshot_due, agent);
-	if (err < 0)
-		return err;
+	watch_timer(&agent->interval_timer, agent->loop, on_interval, agent);
+	watch_timer(&agent->second_timer, agent->loop, on_second, agent);
+	watch_timer(&agent->snapshot_timer, agent->loop, on_snapshot_due, agent);
 	await_second(agent);
 	return watch_fd(&agent->snapshot_request, agent->loop, agent->snapshot_fd,
 			on_snapshot_request, agent);

@@ -58,20 +58,16 @@ static void poll_files(void *context)
 		watch->changed(watch->context);
 }
 
-int config_watch_start(struct config_watch *watch, const struct config_flags *flags,
-		       struct loop *loop, void (*changed)(void *context), void *context)
+void config_watch_start(struct config_watch *watch, const struct config_flags *flags,
+			struct loop *loop, void (*changed)(void *context), void *context)
 {
-	int err;
-
 	*watch = (struct config_watch){ .flags = flags, .changed = changed, .context = context };
 	watch->loaded = watch->seen = fingerprint(flags);
 	note_rewriting(watch);
 	if (!flags->file && !flags->perf_events_config)
-		return 0;
-	err = watch_timer(&watch->timer, loop, poll_files, watch);
-	if (err == 0)
-		watch_set_timer(&watch->timer, clock_until_next_second_ns() % POLL_NS + 1, POLL_NS);
-	return err;
+		return;
+	watch_timer(&watch->timer, loop, poll_files, watch);
+	watch_set_timer(&watch->timer, clock_until_next_second_ns() % POLL_NS + 1, POLL_NS);
 }
 
 void config_watch_done(struct config_watch *watch)

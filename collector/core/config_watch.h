@@ -16,8 +16,8 @@ struct config_watch {
 };
 
 /* Calls back at each poll from a change until config_watch_mark(). */
-int config_watch_start(struct config_watch *watch, const struct config_flags *flags,
-		       struct loop *loop, void (*changed)(void *context), void *context);
+void config_watch_start(struct config_watch *watch, const struct config_flags *flags,
+			struct loop *loop, void (*changed)(void *context), void *context);
 void config_watch_done(struct config_watch *watch);
 /* Call before reading the files again. Fails for one that cannot be read twice, such as a pipe. */
 int config_watch_mark(struct config_watch *watch, struct error *error);

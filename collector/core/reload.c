@@ -183,9 +183,9 @@ static void on_change(void *context)
 	reload_and_report(context, false);
 }
 
-int reload_start(struct agent *agent, const struct config_flags *flags)
+void reload_start(struct agent *agent, const struct config_flags *flags)
 {
 	series_store_add(agent->store, NULL, &metric_reloads, VALUES("success"), 0);
 	series_store_add(agent->store, NULL, &metric_reloads, VALUES("failure"), 0);
-	return config_watch_start(&agent->config_watch, flags, agent->loop, on_change, agent);
+	config_watch_start(&agent->config_watch, flags, agent->loop, on_change, agent);
 }

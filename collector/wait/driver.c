@@ -220,11 +220,9 @@ static int start(const struct source_env *env, void **ret, struct error *error)
 	err = driver->ops->open(env, &driver->state, error);
 	if (err < 0)
 		return err;
-	err = watch_timer(&driver->timer, env->loop, on_second, driver);
-	if (err == 0)
-		err = watch_timer(&driver->pause_timer, env->loop, pause_programs, driver);
-	if (err == 0)
-		err = driver->ops->attach(driver->state);
+	watch_timer(&driver->timer, env->loop, on_second, driver);
+	watch_timer(&driver->pause_timer, env->loop, pause_programs, driver);
+	err = driver->ops->attach(driver->state);
 	if (err < 0) {
 		component_resolve(env->component, NULL);
 		snprintf(step, sizeof(step), "attach the programs of %s", env->component->name);

@@ -144,8 +144,8 @@ static int follow(struct plugin *plugin, struct error *error)
 	/* Telegraf's other ways to ask, like SIGHUP, leave the plugin at the agent's pace. */
 	signal(SIGUSR1, SIG_IGN);
 	signal(SIGUSR2, SIG_IGN);
-	err = watch_timer(&plugin->timer, loop, on_due, plugin);
-	if (err == 0 && reads_input)
+	watch_timer(&plugin->timer, loop, on_due, plugin);
+	if (reads_input)
 		err = watch_fd(&plugin->input, loop, STDIN_FILENO, on_input, plugin);
 	if (err == 0 && writes_pipe)
 		err = watch_fd(&plugin->output, loop, STDOUT_FILENO, on_reader_gone, plugin);

@@ -109,10 +109,10 @@ static int make_loop(struct fetcher *fetcher)
 
 	if (!loop || fetcher->stop_fd < 0 || fetcher->request_fd < 0 || fetcher->result_fd < 0 ||
 	    watch_fd(&fetcher->stop, loop, fetcher->stop_fd, on_stop, fetcher) < 0 ||
-	    watch_fd(&fetcher->requests, loop, fetcher->request_fd, on_request, fetcher) < 0 ||
-	    watch_timer(&fetcher->refresh_timer, loop, on_refresh, fetcher) < 0 ||
-	    watch_timer(&fetcher->poll_timer, loop, on_poll, fetcher) < 0)
+	    watch_fd(&fetcher->requests, loop, fetcher->request_fd, on_request, fetcher) < 0)
 		return -errno;
+	watch_timer(&fetcher->refresh_timer, loop, on_refresh, fetcher);
+	watch_timer(&fetcher->poll_timer, loop, on_poll, fetcher);
 	return 0;
 }
 

@@ -456,8 +456,8 @@ int names_new(const struct names_env *env, struct names **ret, struct error *err
 		.pods_changed = on_pods,
 		.context = names,
 	};
+	watch_timer(&names->tick, env->loop, on_tick, names);
 	err = cluster_init(&names->cluster, env->loop);
-	err = err ?: watch_timer(&names->tick, env->loop, on_tick, names);
 	if (err == 0)
 		err = worker_new("cgmeter-links", env->loop, &names->links_worker);
 	if (err == 0)

@@ -264,10 +264,8 @@ static int counters_start(const struct source_env *env, void **ret, struct error
 	counters->readings =
 		(struct readings){ env->store, env->recorder, env->config->counters.per_cpu };
 	counters->uncore.readings = &counters->readings;
-	err = watch_timer(&counters->retry_timer, env->loop, retry_units, counters);
-	if (err < 0)
-		error_format(error, "cannot make a timer: %s", ERRNO_TEXT(err));
-	err = err ?: perf_check_access(error);
+	watch_timer(&counters->retry_timer, env->loop, retry_units, counters);
+	err = perf_check_access(error);
 	err = err
 		      ?: hotplug_new(env->config->paths.sys, env->loop, follow_cpus, counters,
 				     &counters->hotplug, error);

@@ -45,8 +45,8 @@ int moves_watch(struct moves *moves, struct switch_bpf *bpf, struct loop *loop)
 	bpf->links.cgmeter_move = bpf_program__attach(bpf->progs.cgmeter_move);
 	if (!bpf->links.cgmeter_move)
 		return -errno;
-	return watch_timer(&moves->pause_timer, loop, flush, moves)
-		       ?: watch_fd(&moves->request_watch, loop, fd, take_request, moves);
+	watch_timer(&moves->pause_timer, loop, flush, moves);
+	return watch_fd(&moves->request_watch, loop, fd, take_request, moves);
 }
 
 void moves_done(struct moves *moves)

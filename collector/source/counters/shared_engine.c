@@ -104,9 +104,7 @@ static int attach(struct shared_engine *engine, struct error *error)
 		return error_set(error, err,
 				 "cannot run a BPF program on each CPU: %s; that needs Linux 5.10",
 				 strerror(-err));
-	err = watch_timer(&engine->second_timer, engine->env->loop, on_second, engine);
-	if (err < 0)
-		return error_set(error, err, "cannot make a timer: %s", ERRNO_TEXT(err));
+	watch_timer(&engine->second_timer, engine->env->loop, on_second, engine);
 	cost_control_start(&engine->control, cost_of(engine));
 	watch_set_every_second(&engine->second_timer);
 	engine->distrust_until_ns = clock_monotonic_ns() + DISTRUST_NS;
