@@ -81,6 +81,7 @@ struct unit {
 	bool hit_cpu_limit;    /* since its usage was last read; its own, or one above it */
 	bool hit_memory_limit; /* likewise */
 	uint64_t memory_bytes; /* as its usage was last read; 0 if it was not */
+	uint64_t refaults;     /* of file pages, as of the last time that it lacked memory */
 	/* Of its cgroups that were removed. That is all of its time, if it was born and has ended.
 	 */
 	uint64_t removed_cpu_ns;

@@ -5,8 +5,10 @@ Whether the right culprit is named is the matter of tests/incidents.
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -194,6 +196,32 @@ def test_compaction_is_a_wait_for_memory(agent, cgroups, tmp_path):
     assert 0.01 < answer["memory_wait_seconds"] <= 1.1 * pressure()
     assert sum(cause["seconds"] for cause in answer["causes"] if cause["resource"] == "memory"
                and cause["site"]["stage"] == "compaction") > answer["memory_wait_seconds"] / 2
+
+
+@pytest.mark.host_only
+@pytest.mark.alone
+def test_a_shortage_that_returns_is_memory_from_its_first_frame(agent, cgroups):
+    def seconds(metrics, resource):
+        return metrics.total(BLAME, id=unit.path, resource=resource)
+
+    unit = cgroups.container(["memory"])
+    unit.limit_memory(32 << 20)
+    with tempfile.NamedTemporaryFile(prefix="cgmeter-", dir="/var/tmp") as file:
+        subprocess.run(["dd", "if=/dev/zero", f"of={file.name}", "bs=1M", "count=48",
+                        "oflag=direct", "status=none"], check=True)
+        reader = unit.spawn(workload("waiter"), "-f", file.name, "-b", 65536, "cached")
+        agent.wait(lambda m: seconds(m, "memory") > 1, "a second of refaults")
+        reader.send_signal(signal.SIGSTOP)
+        # A shortage is over ten seconds after its last reclaim.
+        time.sleep(12)
+        before = agent.fresh()
+        reader.send_signal(signal.SIGCONT)
+        after = agent.wait(lambda m: seconds(m, "memory") + seconds(m, "io")
+                           > seconds(before, "memory") + seconds(before, "io") + 0.05)
+        reader.kill()
+
+    memory, io = (seconds(after, kind) - seconds(before, kind) for kind in ("memory", "io"))
+    assert memory > 3 * io
 
 
 @pytest.mark.host_only

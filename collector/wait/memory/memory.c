@@ -22,7 +22,7 @@ extern const struct wait_words memory_words;
 struct shortage {
 	uint64_t seen_at_ns;
 	uint64_t limited_at_ns; /* when it last reclaimed for a limit; 0: never */
-	uint64_t refaults, read_at_ns;
+	uint64_t read_at_ns;
 	double refault_share; /* of the bytes that it read in the batch of that time */
 };
 
@@ -81,11 +81,11 @@ static double bytes_read(const struct stall_batch *batch, const struct unit *uni
 }
 
 /*
- * The first reading has nothing to be compared with. If this batch's reads can explain all that the
- * unit has ever refaulted, its shortage has just begun. Else that reading only starts the count.
+ * The count is read only during a shortage. If this batch's reads can explain all that the unit has
+ * refaulted since its last one, or ever, this one has just begun. Else the count starts here.
  */
 static double refault_share(struct memory *memory, const struct stall_batch *batch,
-			    const struct unit *unit)
+			    struct unit *unit)
 {
 	const struct cgroupfs *cgroupfs = memory->client.env->cgroupfs;
 	const char *key = cgroupfs->hierarchies[HIERARCHY_MEMORY].is_v2
@@ -103,7 +103,7 @@ static double refault_share(struct memory *memory, const struct stall_batch *bat
 		    0 ||
 	    !text_find_number(text, key, &refaults))
 		return 0;
-	before = TAKE(shortage->refaults, refaults);
+	before = TAKE(unit->refaults, refaults);
 	share = refaults > before ? (double)(refaults - before) * (double)getpagesize() /
 					    bytes_read(batch, unit)
 				  : 0;
