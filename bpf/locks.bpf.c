@@ -18,6 +18,8 @@
 /* Whether other CPUs see a store only after all that came before it, as on x86. */
 const volatile bool stores_keep_order = false;
 
+struct occupancy lock_occupancy = {};
+
 static __always_inline bool is_spinning(__u32 flags)
 {
 	return (flags & (LOCK_SPIN | LOCK_MUTEX)) == LOCK_SPIN;
@@ -61,7 +63,10 @@ struct home {
 /* The shift leaves the lowest bits to the probe's number. */
 static __always_inline __u32 sleeper_index(__u32 tid, __u32 probe)
 {
-	return probe_index(hash_start ^ (__u64)tid << 8, probe, map_entries);
+	__u32 others = map_entries / 2, homes = map_entries - others;
+	__u64 hash = hash_start ^ (__u64)tid << 8;
+
+	return probe ? homes + probe_index(hash, probe, others) : probe_index(hash, 0, homes);
 }
 
 /* The idle tasks share an id and never sleep, so they have no slot. */
@@ -97,16 +102,24 @@ static __always_inline bool slot_claim(struct lock_sleeper *slot, __u64 key)
 	return !LOAD(slot->key) && !__sync_val_compare_and_swap(&slot->key, 0, key);
 }
 
+/* A quarter of these slots stays free, so that the probes find one. */
 static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home_slot, __u64 key)
 {
+	__u32 counter =
+		occupancy_counter(unit_cgroup_id(task_cgroup_id(bpf_get_current_task_btf())));
+
+	if (!occupancy_has_room(&lock_occupancy, counter,
+				(__s32)(map_entries / 2 - map_entries / 8)))
+		return NULL;
 	for (__u32 probe = 1; probe < PROBES; probe++) {
 		__u32 index = sleeper_index(key, probe);
 		struct lock_sleeper *slot = bpf_map_lookup_elem(&lock_sleepers, &index);
 
 		if (!slot || !slot_claim(slot, key))
 			continue;
-		if (slot != home_slot)
-			__sync_fetch_and_add(&home_slot->displaced, 1);
+		slot->counter = counter;
+		occupancy_add(&lock_occupancy, counter, 1);
+		__sync_fetch_and_add(&home_slot->displaced, 1);
 		return slot;
 	}
 	return NULL;
@@ -123,14 +136,18 @@ static __always_inline struct lock_sleeper *sleeper_claim(struct home home)
 static __always_inline bool sleeper_release(struct lock_cpu *cpu, struct lock_sleeper *slot,
 					    struct home home, __u64 age_ns)
 {
+	__u32 counter = LOAD(slot->counter);
+
 	LOAD(slot->wait.start_ns) = 0;
 	barrier();
 	if (stores_keep_order && age_ns < LOCK_ABANDONED_AFTER_NS / 2)
 		LOAD(slot->key) = 0;
 	else if (__sync_val_compare_and_swap(&slot->key, home.key, 0) != home.key)
 		return false;
-	if (home.slot && home.slot != slot)
+	if (home.slot && home.slot != slot) {
 		__sync_fetch_and_add(&home.slot->displaced, -1);
+		occupancy_add(&lock_occupancy, counter, -1);
+	}
 	cpu->slots_released++;
 	return true;
 }

@@ -4,6 +4,7 @@
 
 #include "bpf/cgroup_id.h"
 #include "bpf/cost.h"
+#include "bpf/occupancy.h"
 #include "bpf/wait_sample.h"
 
 #define LOCK_STACK_DEPTH 24
@@ -59,10 +60,14 @@ struct lock_wait {
 	__u16 namesakes;
 };
 
-/* A slot for the wait of a task that may sleep. */
+/*
+ * A slot for the wait of a task that may sleep. Each task has its home in the first half of the
+ * table. The second half is for those that find it taken, and no one unit may fill that.
+ */
 struct lock_sleeper {
 	__u64 key;	 /* LOCK_SLEEPER_KEY(); 0 if the slot is free */
-	__u64 displaced; /* how many waits belong in this slot and are in another */
+	__u32 displaced; /* of a home: how many waits belong in it and are in another slot */
+	__u32 counter;	 /* of another slot, as in occupancy.h */
 	struct lock_wait wait;
 };
 

@@ -30,11 +30,11 @@ int stall_wakeup(__u64 *args)
 	return TIMED(STALLS_SHARED, sleep_on_wakeup((const void *)args[0]));
 }
 
-/* Run before each drain, with whether the hash map has entries. Even an empty one takes a walk. */
+/* Run before each drain. Even an empty hash map would take a walk. */
 SEC("raw_tp")
-int stall_catch_up(__u64 *args)
+int stall_catch_up(void)
 {
-	if (args[0])
+	if (stalls_occupancy.total)
 		bpf_for_each_map_elem(&stalls_open, hash_catch_up, NULL, 0);
 	bpf_for_each_map_elem(&stall_slots, slot_catch_up, NULL, 0);
 	return 0;

@@ -4,6 +4,7 @@
 
 #include "bpf/cost.h"
 #include "bpf/culprit_id.h"
+#include "bpf/occupancy.h"
 #include "bpf/wait_sample.h"
 
 /* The histogram's bounds are the first, and each ten times the one before. */
@@ -145,15 +146,13 @@ struct oom_kill {
 	char victim_name[16], trigger_name[16];
 };
 
-/* The keys of the map stall_counts. */
-enum stall_count {
+/* The keys of the map stall_losses. */
+enum stall_loss {
 	STALL_LOST_STARTS,   /* no room for a wait in progress */
 	STALL_LOST_SUMS,     /* no room for its sum */
 	STALL_LOST_ENDS,     /* its wakeup was never seen */
 	STALL_LOST_REQUESTS, /* no room for a sum of block requests */
 	STALL_LOSSES,
-	STALL_OPEN_IN_HASH = STALL_LOSSES, /* entries added to stalls_open, less those removed */
-	STALL_COUNTS,
 };
 
 /* The numbers differ between architectures, and the programs are the same for all. */

@@ -291,7 +291,7 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 	copy = *key;
 	sum = stall_copy ? find_or_add(&requests_1, &copy) : find_or_add(&requests_0, &copy);
 	if (!sum) {
-		stall_count(STALL_LOST_REQUESTS, 1);
+		stall_lose(STALL_LOST_REQUESTS);
 		return 0;
 	}
 	__sync_fetch_and_add(&sum->count, weighted_count(weight));

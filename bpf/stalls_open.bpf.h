@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The sleeps in progress. A task's sleep is in the slot of an array that its id points to, which
- * takes no lock. If another task has that slot, it is in a hash map.
+ * takes no lock. If another task has that slot, it is in a hash map, which no one unit may
+ * fill.
  *
  * A sleep's since_ns decides who may touch it. It is STALL_FREE in a slot without one, and whoever
  * exchanges it for STALL_CLOSED has the sleep to itself.
@@ -37,6 +38,9 @@ struct {
 	__type(value, struct open_stall);
 } stalls_open SEC(".maps");
 
+const volatile __s32 stalls_open_entries = 1;
+struct occupancy stalls_occupancy = {};
+
 static __always_inline struct stall_slot *slot_of_task(__u32 tid)
 {
 	__u32 index = tid & (stall_slot_count - 1);
@@ -65,25 +69,33 @@ static __always_inline struct open_stall *stall_in_hash(__u32 tid)
 	return slot && slot->displaced ? bpf_map_lookup_elem(&stalls_open, &tid) : NULL;
 }
 
-static __always_inline void count_displaced(__u32 tid, __s64 change)
+static __always_inline void count_displaced(__u32 tid, __u32 counter, __s32 change)
 {
 	struct stall_slot *slot = slot_of_task(tid);
 
 	if (slot)
 		__sync_fetch_and_add(&slot->displaced, change);
-	stall_count(STALL_OPEN_IN_HASH, change);
+	occupancy_add(&stalls_occupancy, counter, change);
 }
 
 static __always_inline void stall_open_in_hash(struct open_stall *stall, bool may_replace)
 {
 	__u32 tid = stall->tid;
+	const struct open_stall *earlier = stall_in_hash(tid);
 
 	stall->since_ns = stall->started_ns;
-	if (bpf_map_update_elem(&stalls_open, &tid, stall, BPF_NOEXIST) == 0)
-		count_displaced(tid, 1);
-	else if (may_replace ? bpf_map_update_elem(&stalls_open, &tid, stall, BPF_EXIST) != 0
-			     : !bpf_map_lookup_elem(&stalls_open, &tid))
-		stall_count(STALL_LOST_STARTS, 1);
+	if (earlier) {
+		stall->counter = earlier->counter;
+		if (may_replace && bpf_map_update_elem(&stalls_open, &tid, stall, BPF_EXIST) != 0)
+			stall_lose(STALL_LOST_STARTS);
+		return;
+	}
+	stall->counter = occupancy_counter(unit_cgroup_id(stall->key.victim));
+	if (occupancy_has_room(&stalls_occupancy, stall->counter, stalls_open_entries) &&
+	    bpf_map_update_elem(&stalls_open, &tid, stall, BPF_NOEXIST) == 0)
+		count_displaced(tid, stall->counter, 1);
+	else if (!bpf_map_lookup_elem(&stalls_open, &tid))
+		stall_lose(STALL_LOST_STARTS);
 }
 
 /* For the current task. It replaces an earlier sleep of the task whose wakeup was missed. */
@@ -107,10 +119,12 @@ static __always_inline void stall_open(struct open_stall *stall)
 /* For whoever has closed it. */
 static __always_inline void stall_remove(struct open_stall *open, __u32 tid, bool is_in_slot)
 {
+	__u32 counter = open->counter;
+
 	if (is_in_slot)
 		__sync_lock_test_and_set(&open->since_ns, STALL_FREE);
 	else if (bpf_map_delete_elem(&stalls_open, &tid) == 0)
-		count_displaced(tid, -1);
+		count_displaced(tid, counter, -1);
 }
 
 /* Removes a sleep that has ended, and copies it. Fails if another program was first. */

@@ -321,13 +321,13 @@ static __always_inline bool take_sleep(const struct task_struct___stalls *task,
 	if (open && stall_take(open, tid, true, ret)) {
 		if (ret->switches == switches)
 			return true;
-		stall_count(STALL_LOST_ENDS, 1);
+		stall_lose(STALL_LOST_ENDS);
 	}
 	open = stall_in_hash(tid);
 	if (!open || !stall_take(open, tid, false, ret))
 		return false;
 	if (ret->switches != switches)
-		stall_count(STALL_LOST_ENDS, 1);
+		stall_lose(STALL_LOST_ENDS);
 	return ret->switches == switches;
 }
 
@@ -393,7 +393,7 @@ static __always_inline long sleep_catch_up(struct open_stall *open, bool is_in_s
 		return 0;
 	if (!sleeps) {
 		stall_remove(open, stall.tid, is_in_slot);
-		stall_count(STALL_LOST_ENDS, 1);
+		stall_lose(STALL_LOST_ENDS);
 		return 0;
 	}
 	/* The lookup keeps the place from being evicted. */

@@ -57,7 +57,8 @@ struct open_stall {
 	__u64 since_ns;	      /* it is in the sums up to here */
 	__u32 tid;
 	__u32 weight;	  /* as in sampler.bpf.h */
-	__u64 is_suspect; /* the task was seen awake */
+	__u32 is_suspect; /* the task was seen awake */
+	__u32 counter;	  /* as in occupancy.h, if it is in the hash map */
 	union {
 		__u64 io_group;
 		struct lock_wanted {
@@ -106,10 +107,10 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, STALL_COUNTS);
+	__uint(max_entries, STALL_LOSSES);
 	__type(key, __u32);
-	__type(value, __s64);
-} stall_counts SEC(".maps");
+	__type(value, __u64);
+} stall_losses SEC(".maps");
 
 ARRAY_MAP(task_notes, struct task_note, NOTE_SLOTS);
 
@@ -122,12 +123,12 @@ volatile __u16 stall_epoch = 0;
 volatile __u32 stall_sampling = 0; /* see sampler.bpf.h */
 
 /* Atomic, since the programs interrupt each other. */
-static __always_inline void stall_count(enum stall_count which, __s64 change)
+static __always_inline void stall_lose(enum stall_loss loss)
 {
-	__s64 *count = SLOT_OF(&stall_counts, which, ~0U);
+	__u64 *count = SLOT_OF(&stall_losses, loss, ~0U);
 
 	if (count)
-		__sync_fetch_and_add(count, change);
+		__sync_fetch_and_add(count, 1);
 }
 
 static __always_inline bool part_runs(enum stall_part part)
@@ -235,7 +236,7 @@ __noinline int stall_add(const struct stall_key *key, __u64 ns, __u64 whole_ns, 
 			   : find_or_add(&stall_sums_0, &on_stack);
 	}
 	if (!sum) {
-		stall_count(STALL_LOST_SUMS, 1);
+		stall_lose(STALL_LOST_SUMS);
 		return 0;
 	}
 	__sync_fetch_and_add(&sum->ns, weighted(ns, weight));

@@ -21,6 +21,7 @@ from harness.past import measuring, parsed
 pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
 
 BLAME = "cgmeter_blame_seconds_total"
+LOST = "cgmeter_agent_lost_total"
 ALL = {"counters": False, **dict.fromkeys(WAIT_SOURCES, {"cpu_budget": "off"})}
 CPU = max(os.sched_getaffinity(0))
 FOR_EVER_US = 3600_000_000
@@ -38,6 +39,15 @@ for at in range(0, size, 512 << 10):
     area.madvise(mmap.MADV_DONTNEED, at, 256 << 10)
 print(flush=True)
 input()"""
+PARK = """import fcntl, sys, threading
+def lock():
+    file = open(sys.argv[1], "w")
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+held = lock()
+for _ in range(int(sys.argv[2])):
+    threading.Thread(target=lock).start()
+print(flush=True)"""
 LOCKS = {"flock": "fcntl.flock(f, fcntl.LOCK_EX)", "fcntl": "fcntl.lockf(f, fcntl.LOCK_EX, 10)"}
 
 
@@ -146,6 +156,23 @@ def test_a_kernel_lock_in_progress_is_counted_once(agent, cgroups):
     assert metrics.total(BLAME, id=unit.path, resource="lock") == pytest.approx(waited, rel=0.1)
     assert metrics.total("cgmeter_lock_wait_seconds_total", id=unit.path) == pytest.approx(
         waited, rel=0.1)
+
+
+@pytest.mark.host_only
+def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_agent, tmp_path):
+    agent = start_agent({"counters": False, **dict.fromkeys(
+        WAIT_SOURCES, {"cpu_budget": "off", "map_entries": 256})})
+    crowded, piper = cgroups.container(), cgroups.container()
+    threads = 1500 + 64 * os.cpu_count()
+    start_python(crowded, PARK, tmp_path / "crowded", threads)
+    crowded.spawn(workload("stuck_lock"), threads).stdout.readline()
+    agent.wait(lambda m: m.total(LOST, source="file_lock", reason="map_full")
+               and m.total(LOST, source="locks", reason="starts_full"), "full maps")
+    holder, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
+    piper.spawn(workload("stuck_lock")).stdout.readline()
+
+    assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
+    assert_stuck(why(agent, piper), "lock", "self")
 
 
 def test_a_starved_thread_waits_in_each_frame(agent, cgroups):

@@ -1,6 +1,7 @@
 /*
- * stuck_lock: one thread holds a pipe's mutex while it sleeps, and another waits for that mutex.
- * Prints "ready", lets go after a line on standard input, and prints the seconds waited.
+ * stuck_lock [COUNT]: one thread holds a pipe's mutex while it sleeps, and another waits for that
+ * mutex, with COUNT more. Prints "ready", lets go after a line on standard input, and prints the
+ * seconds that the first has waited.
  *
  * A splice from a socket to a pipe keeps the pipe locked while the socket has no data.
  */
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -38,14 +40,15 @@ static void *ask(void *seconds)
 
 		if (ioctl(pipe_fds[0], FIONREAD, &queued) < 0)
 			err(1, "ioctl");
-		*(double *)seconds += now() - start;
+		if (seconds)
+			*(double *)seconds += now() - start;
 	}
 	return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	pthread_t holder, asker;
+	pthread_t holder, asker, other;
 	double seconds = 0;
 
 	if (pipe(pipe_fds) < 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) < 0)
@@ -53,6 +56,9 @@ int main(void)
 	if (pthread_create(&holder, NULL, hold, NULL) ||
 	    pthread_create(&asker, NULL, ask, &seconds))
 		errx(1, "cannot start a thread");
+	for (long count = argc > 1 ? strtol(argv[1], NULL, 10) : 0; count > 0; count--)
+		if (pthread_create(&other, NULL, ask, NULL))
+			errx(1, "cannot start a thread");
 	puts("ready");
 	fflush(stdout);
 	getchar();

@@ -152,6 +152,7 @@ static void forget_waits(struct lock_probe *probe)
 	struct lock_cpu *cpus = probe->cpus.data;
 
 	memset(probe->sleepers.data, 0, probe->sleepers.size);
+	memset(&probe->bpf->bss->lock_occupancy, 0, sizeof(struct occupancy));
 	probe->slots_released = 0;
 	for (uint32_t i = 0; i < probe->cpu_count; i++)
 		cpus[i].spin.start_ns = cpus[i].slots_claimed = cpus[i].slots_released = 0;
@@ -401,13 +402,16 @@ void lock_probe_free_abandoned(struct lock_probe *probe)
 
 	for (uint32_t i = 0; i < probe->entries; i++) {
 		uint64_t key = LOAD(slots[i].key), start_ns = LOAD(slots[i].wait.start_ns);
+		uint32_t counter = LOAD(slots[i].counter);
 
 		if (!key || !start_ns || start_ns + LOCK_ABANDONED_AFTER_NS > now_ns ||
 		    !REPLACE(slots[i].wait.start_ns, start_ns, 0) || !REPLACE(slots[i].key, key, 0))
 			continue;
-		if (LOCK_SLEEPER_HOME(key) != i)
+		if (LOCK_SLEEPER_HOME(key) != i) {
 			__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1,
 					   __ATOMIC_ACQ_REL);
+			occupancy_add(&probe->bpf->bss->lock_occupancy, counter, -1);
+		}
 		probe->slots_released++;
 		probe->abandoned++;
 	}

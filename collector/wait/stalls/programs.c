@@ -8,7 +8,6 @@
 #include "base/bpf_registry.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "source/bpf_table.h"
 
 #define ALL_PARTS ((1U << STALLS_PARTS) - 1)
 #define PLACES 3072
@@ -54,6 +53,7 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	while (slots < SLOTS_PER_CPU * cpus)
 		slots *= 2;
 	bpf->rodata->stall_slot_count = slots;
+	bpf->rodata->stalls_open_entries = (int32_t)entries;
 	bpf->rodata->agent_tgid = bpf_own_tgid();
 	bpf->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
 	bpf->rodata->wait_sample_hz = env->wait_sampler->frequency;
@@ -157,8 +157,7 @@ int stall_programs_adopt(const struct stall_programs *programs)
 
 int stall_programs_catch_up(const struct stall_programs *programs)
 {
-	return bpf_run(programs->bpf->progs.stall_catch_up,
-		       bpf_table_sum(programs->bpf->maps.stall_counts, STALL_OPEN_IN_HASH) != 0);
+	return bpf_run(programs->bpf->progs.stall_catch_up, 0);
 }
 
 static bool take_sum(struct stall_sum *sum, struct stall_sum *ret)

@@ -292,7 +292,7 @@ static void classify_rows(struct stall_tracker *tracker)
 /* The programs cannot tell which kind a wait would have had, so each client reports all losses. */
 static void hand_out_losses(struct stall_tracker *tracker)
 {
-	const struct bpf_map *counts = tracker->programs.bpf->maps.stall_counts;
+	const struct bpf_map *counts = tracker->programs.bpf->maps.stall_losses;
 	uint64_t added[STALL_LOSSES];
 
 	for (int loss = 0; loss < STALL_LOSSES; loss++) {
