@@ -10,6 +10,7 @@
 
 #include "bpf/locks_kernel.h"
 
+#include "bpf/admission.bpf.h"
 #include "bpf/culprit.bpf.h"
 #include "bpf/locks.h"
 #include "bpf/sampler.bpf.h"
@@ -220,8 +221,8 @@ static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct 
 
 /*
  * The waiter may have the lock by now, so it should not wait for a cache line. While the table is
- * nearly empty, each CPU therefore gets an entry of its own. Half of the table is kept for the
- * entries without which a wait would be lost.
+ * nearly empty, each CPU therefore gets an entry of its own. Three eighths of it are kept for
+ * the entries without a holder, for want of which a wait would be lost.
  */
 static __noinline struct lock_total *total_get(struct lock_cpu *cpu, const struct sample *sample,
 					       __u64 holder)
@@ -237,7 +238,12 @@ static __noinline struct lock_total *total_get(struct lock_cpu *cpu, const struc
 		cpu->last_total = (struct lock_last_total){ total->entry.key, sample->wait.holder,
 							    place.index };
 	if (!total)
-		total = entry_get(LOCK_TOTALS, key, !holder || used < map_entries / 2, &place);
+		total = entry_get(LOCK_TOTALS, key,
+				  !holder ||
+					  is_admitted(used, 5 * map_entries / 8,
+						      weighted(sample->wait_ns - sample->queued_ns,
+							       sample->weight)),
+				  &place);
 	if (total && place.claimed) {
 		total->entry.cgroup = sample->cgroup;
 		total->entry.flags = sample->wait.flags;

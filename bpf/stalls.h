@@ -148,10 +148,11 @@ struct oom_kill {
 
 /* The keys of the map stall_losses. */
 enum stall_loss {
-	STALL_LOST_STARTS,   /* no room for a wait in progress */
-	STALL_LOST_SUMS,     /* no room for its sum */
-	STALL_LOST_ENDS,     /* its wakeup was never seen */
-	STALL_LOST_REQUESTS, /* no room for a sum of block requests */
+	STALL_LOST_STARTS,     /* no room for a wait in progress */
+	STALL_LOST_SUMS,       /* no room for its sum */
+	STALL_LOST_ENDS,       /* its wakeup was never seen */
+	STALL_LOST_REQUESTS,   /* no room for a sum of block requests */
+	STALL_LOST_INTERRUPTS, /* no room for a sum of interrupts */
 	STALL_LOSSES,
 };
 

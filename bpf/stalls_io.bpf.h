@@ -64,6 +64,10 @@ struct requests_map {
 	__type(value, struct request_sum);
 } requests_0 SEC(".maps"), requests_1 SEC(".maps");
 
+const volatile __u32 requests_entries = 1;
+
+__u32 requests_used[2] = {}; /* as stall_sums_used */
+
 static __always_inline struct disk *disk_of(const struct gendisk *gendisk)
 {
 	__u64 sequence = gendisk->diskseq;
@@ -281,15 +285,21 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 	__u32 weight;
 	struct request_sum *sum;
 	struct request_key copy;
+	__u64 size;
 
 	if (!key)
 		return 0;
+	copy = *key;
+	copy.owner = unit_cgroup_id(key->owner);
 	/* A byte counts as a nanosecond, so large requests are measured like slow ones. */
-	weight = wait_weight(SAMPLER_REQUESTS, stall_sampling, key->owner, ns + bytes);
+	weight = wait_weight(SAMPLER_REQUESTS, stall_sampling, copy.owner, ns + bytes);
 	if (!weight)
 		return 0;
-	copy = *key;
-	sum = stall_copy ? find_or_add(&requests_1, &copy) : find_or_add(&requests_0, &copy);
+	size = weighted(ns + bytes, weight);
+	sum = stall_copy
+		      ? find_or_admit(&requests_1, &copy, &requests_used[1], requests_entries, size)
+		      : find_or_admit(&requests_0, &copy, &requests_used[0], requests_entries,
+				      size);
 	if (!sum) {
 		stall_lose(STALL_LOST_REQUESTS);
 		return 0;

@@ -4,6 +4,7 @@
 
 #include "bpf/stalls_kernel.h"
 
+#include "bpf/admission.bpf.h"
 #include "bpf/culprit.bpf.h"
 #include "bpf/sampler.bpf.h"
 #include "bpf/stalls.h"
@@ -115,6 +116,10 @@ struct {
 ARRAY_MAP(task_notes, struct task_note, NOTE_SLOTS);
 
 const volatile struct stall_syscalls syscalls = {};
+const volatile __u32 stall_sums_entries = 1;
+
+/* The entries of each copy's hash map of sums. User space resets it when it has emptied the map. */
+__u32 stall_sums_used[2] = {};
 
 volatile __u32 stall_copy = 0;
 volatile __u32 stall_parts = 0; /* a bit for each part that runs */
@@ -175,14 +180,17 @@ static __always_inline struct task_note *note_claim(__u32 tid)
 	return note;
 }
 
-static __always_inline void *find_or_add(void *map, const void *key)
+/* NULL if the key has no entry, and that amount does not get it one. */
+static __always_inline void *find_or_admit(void *map, const void *key, __u32 *used, __u32 limit,
+					   __u64 ns)
 {
 	static const __u64 zeros[8];
 	void *value = bpf_map_lookup_elem(map, key);
 
-	if (value)
+	if (value || !is_admitted(*used, limit, ns))
 		return value;
-	bpf_map_update_elem(map, key, zeros, BPF_NOEXIST);
+	if (bpf_map_update_elem(map, key, zeros, BPF_NOEXIST) == 0)
+		__sync_fetch_and_add(used, 1);
 	return bpf_map_lookup_elem(map, key);
 }
 
@@ -218,28 +226,40 @@ static __always_inline struct stall_sum *local_sum(const struct stall_key *key, 
 	return NULL;
 }
 
+/*
+ * NULL if there is no room. The keys of interrupts are pairs of units, which can be very many, so
+ * they get half of the map at most.
+ */
+static __always_inline struct stall_sum *shared_sum(const struct stall_key *key, __u32 copy,
+						    __u64 ns)
+{
+	struct stall_key on_stack = *key;
+	bool is_interrupt = key->reason == STALL_INTERRUPT;
+	__u32 limit = stall_sums_entries >> is_interrupt;
+	struct stall_sum *sum =
+		copy ? find_or_admit(&stall_sums_1, &on_stack, &stall_sums_used[1], limit, ns)
+		     : find_or_admit(&stall_sums_0, &on_stack, &stall_sums_used[0], limit, ns);
+
+	if (!sum)
+		stall_lose(is_interrupt ? STALL_LOST_INTERRUPTS : STALL_LOST_SUMS);
+	return sum;
+}
+
 /* Adds a part of a wait that has lasted whole_ns so far. */
 __noinline int stall_add(const struct stall_key *key, __u64 ns, __u64 whole_ns, bool has_ended,
 			 __u32 weight)
 {
 	__u64 bound = STALL_FIRST_BOUND_NS;
 	__u32 copy = stall_copy, bucket = 0;
-	struct stall_key on_stack;
 	struct stall_sum *sum;
 
 	if (!key || !weight)
 		return 0;
-	sum = local_sum(key, copy);
-	if (!sum) {
-		on_stack = *key;
-		sum = copy ? find_or_add(&stall_sums_1, &on_stack)
-			   : find_or_add(&stall_sums_0, &on_stack);
-	}
-	if (!sum) {
-		stall_lose(STALL_LOST_SUMS);
+	ns = weighted(ns, weight);
+	sum = local_sum(key, copy) ?: shared_sum(key, copy, ns);
+	if (!sum)
 		return 0;
-	}
-	__sync_fetch_and_add(&sum->ns, weighted(ns, weight));
+	__sync_fetch_and_add(&sum->ns, ns);
 	if (weight != WEIGHT_ONE)
 		sum->is_estimate = true;
 	/* Of two maxima in one instant, the lesser may stay. */

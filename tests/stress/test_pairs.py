@@ -3,9 +3,12 @@
 import collections
 import json
 import os
+import subprocess
+import tempfile
 import time
 
 from harness import workload
+from harness.agent import WAIT_SOURCES
 from harness.pushing import only
 from rig import report
 
@@ -76,3 +79,22 @@ def test_a_unit_with_many_child_cgroups_is_one_culprit_and_one_victim(cgroups, s
     assert of_hog["self", None] > 3 * of_hog["neighbour", victim.path]
     for shares in of_victim, of_hog:
         assert shares["neighbour", None] + shares["unknown", None] < 0.1
+
+
+def test_a_reader_that_comes_after_a_crowd_of_light_ones_is_counted(cgroups, start_agent):
+    hog, size = cgroups.named("hog"), 128 << 20
+    with tempfile.NamedTemporaryFile(prefix="cgmeter-", dir="/var/tmp") as file:
+        copy = ["dd", "bs=1M", f"count={size >> 20}", "status=none"]
+        subprocess.run([*copy, "if=/dev/zero", f"of={file.name}", "oflag=direct"], check=True)
+        for _ in range(500):
+            cgroups.container().spawn(workload("waiter"), "-f", file.name, "-p", 400_000, "direct",
+                                      stdin=None, stdout=None)
+        agent = start_agent({"interval": "2s", "history": False, "cgroups": only(cgroups.path),
+                             **dict.fromkeys(WAIT_SOURCES, {"map_entries": 1024})})
+        agent.fresh()
+        time.sleep(0.5)
+        hog.spawn(*copy, f"if={file.name}", "of=/dev/null", "iflag=direct").wait()
+    metrics = agent.fresh()
+
+    assert metrics.total("cgmeter_agent_lost_total", source="io", reason="map_full") > 0
+    assert 0.5 * size < metrics.total("cgmeter_io_bytes_total", id=hog.path) < 1.05 * size

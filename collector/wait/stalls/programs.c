@@ -45,8 +45,9 @@ static bool has_pressure(const struct config *config)
 
 static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t entries)
 {
-	struct bpf_map *sized[] = { bpf->maps.stalls_open, bpf->maps.stall_sums_0,
-				    bpf->maps.stall_sums_1 };
+	/* By default these are powers of two, to which the kernel rounds a hash map's buckets up.
+	 */
+	uint32_t sums = howmany(4 * entries, 5), requests = howmany(sums, 2);
 	uint32_t cpus = MAX(libbpf_num_possible_cpus(), 1), slots = SLOTS_MIN;
 	int err;
 
@@ -54,6 +55,8 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 		slots *= 2;
 	bpf->rodata->stall_slot_count = slots;
 	bpf->rodata->stalls_open_entries = (int32_t)entries;
+	bpf->rodata->stall_sums_entries = sums;
+	bpf->rodata->requests_entries = requests;
 	bpf->rodata->agent_tgid = bpf_own_tgid();
 	bpf->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
 	bpf->rodata->wait_sample_hz = env->wait_sampler->frequency;
@@ -61,10 +64,11 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf->rodata->syscalls =
 		(struct stall_syscalls){ SYS_futex,	   SYS_flock,	      SYS_fcntl,
 					 SYS_io_getevents, SYS_io_pgetevents, SYS_io_uring_enter };
-	for (size_t i = 0; i < ARRAY_SIZE(sized); i++)
-		bpf_map__set_max_entries(sized[i], entries);
-	bpf_map__set_max_entries(bpf->maps.requests_0, howmany(entries, 4));
-	bpf_map__set_max_entries(bpf->maps.requests_1, howmany(entries, 4));
+	bpf_map__set_max_entries(bpf->maps.stalls_open, entries);
+	bpf_map__set_max_entries(bpf->maps.stall_sums_0, sums);
+	bpf_map__set_max_entries(bpf->maps.stall_sums_1, sums);
+	bpf_map__set_max_entries(bpf->maps.requests_0, requests);
+	bpf_map__set_max_entries(bpf->maps.requests_1, requests);
 	bpf_map__set_max_entries(bpf->maps.stall_places, PLACES + LRU_ENTRIES_PER_CPU * cpus);
 	bpf_map__set_max_entries(bpf->maps.stall_slots, slots);
 	bpf_map__set_max_entries(bpf->maps.stall_own_sums, stall_table_start(cpus, 0));

@@ -309,6 +309,8 @@ static void hand_out_losses(struct stall_tracker *tracker)
 		client->lost_ends += added[STALL_LOST_ENDS];
 		if (part == STALLS_IO)
 			client->lost_waits += added[STALL_LOST_REQUESTS];
+		if (part == STALLS_INTERRUPT)
+			client->lost_waits += added[STALL_LOST_INTERRUPTS];
 	}
 }
 
@@ -330,6 +332,7 @@ static void read_maps(struct stall_tracker *tracker)
 					   add_row, tracker) < 0;
 	tracker->failed += bpf_table_drain(copy ? bpf->maps.requests_1 : bpf->maps.requests_0,
 					   add_request, tracker) < 0;
+	bpf->bss->stall_sums_used[copy] = bpf->bss->requests_used[copy] = 0;
 	stall_programs_take_local(&tracker->programs, copy, false, add_row, tracker);
 	stall_batch_merge(batch);
 }
