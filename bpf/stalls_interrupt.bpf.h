@@ -12,7 +12,6 @@
 
 #define TCP_TIME_WAIT 6
 #define TCP_NEW_SYN_RECV 12
-#define NAMESPACE_SLOTS 4096
 /*
  * A task that sends to a loopback or veth device handles the packet, and the few that answer it,
  * before its system call returns. That is its own work, and is not timed.
@@ -41,11 +40,6 @@ struct interrupt_cpu {
 	__u64 compared_ns, compared_queue_ns; /* one instant, by our clock and the run queue's */
 };
 
-struct namespace_owner {
-	__u64 cookie;
-	__u64 cgroup;
-};
-
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
@@ -53,7 +47,14 @@ struct {
 	__type(value, struct interrupt_cpu);
 } interrupt_cpus SEC(".maps");
 
-ARRAY_MAP(namespace_owners, struct namespace_owner, NAMESPACE_SLOTS);
+/* From a network namespace's cookie to a cgroup. Those that are gone get no packets, and age out.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, __u64);
+} namespace_owners SEC(".maps");
 
 volatile __u32 interrupt_epoch = 0; /* changes when this part starts or stops */
 
@@ -69,16 +70,18 @@ __noinline int interrupt_learn_namespace(__u64 address)
 	const struct task_struct___stalls *task = (const void *)address;
 	__u64 net = (__u64)BPF_CORE_READ(task, nsproxy, net_ns),
 	      cookie = BPF_CORE_READ((struct net *)net, net_cookie);
-	struct namespace_owner *slot = SLOT_OF(&namespace_owners, cookie, NAMESPACE_SLOTS);
 	const struct task_struct___stalls *host;
 	struct pid_search init = {};
+	__u64 cgroup;
 
-	if (!slot || !net || BPF_CORE_READ(task, thread_pid, level) == 0)
+	if (!net || BPF_CORE_READ(task, thread_pid, level) == 0)
 		return 0;
 	pid_find(1, &init);
 	host = (const void *)init.task;
-	if (net != (__u64)BPF_CORE_READ(host, nsproxy, net_ns))
-		*slot = (struct namespace_owner){ cookie, probe_cgroup_id((const void *)task) };
+	if (net == (__u64)BPF_CORE_READ(host, nsproxy, net_ns))
+		return 0;
+	cgroup = probe_cgroup_id((const void *)task);
+	bpf_map_update_elem(&namespace_owners, &cookie, &cgroup, BPF_ANY);
 	return 0;
 }
 
@@ -225,19 +228,19 @@ static __always_inline void interrupt_on_hard_exit(void *context)
 
 static __noinline __u64 namespace_owner(__u64 cookie)
 {
-	const struct namespace_owner *slot = SLOT_OF(&namespace_owners, cookie, NAMESPACE_SLOTS);
+	const __u64 *owner = bpf_map_lookup_elem(&namespace_owners, &cookie);
 
-	return slot && slot->cookie == cookie ? slot->cgroup : 0;
+	return owner ? *owner : 0;
 }
 
 /* Of the containers in a pod, the one that talks to the outside is likely the one that is talked
  * to. */
 static __noinline void namespace_learn_sender(__u64 cookie, __u64 cgroup)
 {
-	struct namespace_owner *slot = SLOT_OF(&namespace_owners, cookie, NAMESPACE_SLOTS);
+	__u64 *owner = bpf_map_lookup_elem(&namespace_owners, &cookie);
 
-	if (slot && slot->cookie == cookie && slot->cgroup != cgroup)
-		slot->cgroup = cgroup;
+	if (owner && *owner != cgroup)
+		*owner = cgroup;
 }
 
 static __always_inline __u64 packet_owner(const struct sk_buff *packet)

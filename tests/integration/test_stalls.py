@@ -5,6 +5,7 @@ Whether the right culprit is named is the matter of tests/incidents.
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -189,6 +190,24 @@ def test_a_starved_thread_waits_in_each_frame(agent, cgroups):
     assert answer["cpu_wait_seconds"] == pytest.approx(answer["duration_seconds"],
                                                        rel=0.4 if IN_GUEST else 0.2)
     assert answer["cpu_waits"] <= 2
+
+
+def test_network_namespaces_that_different_cpus_made_each_keep_their_owner(agent, cgroups):
+    """Older kernels number them from multiples of 4096, one for each CPU."""
+    def bpftool(*arguments):
+        return json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", "map", *arguments]))
+
+    units = {cgroups.container(): cpu for cpu in sorted(os.sched_getaffinity(0))[:2] * 6}
+    for unit, cpu in units.items():
+        unit.spawn("unshare", "--net", "--pid", "--kill-child", "sh", "-c", "echo; read line",
+                   cpus=[cpu]).stdout.readline()
+    held = subprocess.run(["grep", "-rsh", "^map_id", f"/proc/{agent.process.pid}/fdinfo"],
+                          stdout=subprocess.PIPE, text=True, check=False).stdout
+    [table] = [each["id"] for each in bpftool() if each.get("name") == "namespace_owner"
+               and str(each["id"]) in re.findall(r"\d+", held)]
+    owners = {entry["formatted"]["value"] & 0x7fffffff for entry in bpftool("dump", "id", str(table))}
+
+    assert {os.stat(unit.dir).st_ino for unit in units} <= owners
 
 
 def test_an_idle_kind_costs_no_series(agent, cgroups):

@@ -11,6 +11,7 @@
 
 #define ALL_PARTS ((1U << STALLS_PARTS) - 1)
 #define PLACES 3072
+#define NAMESPACES 3072
 #define SLOTS_MIN 512
 #define SLOTS_PER_CPU 32
 /* Each CPU keeps that many free entries of an LRU map for itself. */
@@ -70,6 +71,8 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf_map__set_max_entries(bpf->maps.requests_0, requests);
 	bpf_map__set_max_entries(bpf->maps.requests_1, requests);
 	bpf_map__set_max_entries(bpf->maps.stall_places, PLACES + LRU_ENTRIES_PER_CPU * cpus);
+	bpf_map__set_max_entries(bpf->maps.namespace_owners,
+				 NAMESPACES + LRU_ENTRIES_PER_CPU * cpus);
 	bpf_map__set_max_entries(bpf->maps.stall_slots, slots);
 	bpf_map__set_max_entries(bpf->maps.stall_own_sums, stall_table_start(cpus, 0));
 	err = bpf_skip_missing_tracepoints(bpf->obj);
