@@ -10,7 +10,9 @@
 
 #include "bpf/stalls_tables.bpf.h"
 
-#define REQUEST_SLOTS 8192
+#define REQUEST_WAYS 4
+/* To a new request, one of its own owner's seems this much older than it is. */
+#define OWN_REQUEST_AGE_SHIFT 10
 #define DIRTIER_SLOTS 16384
 #define IO_GROUP_SLOTS 2048
 #define REQ_OP_MASK 0xff
@@ -30,12 +32,15 @@
 #define QUEUE_KTHROTLD 0x646c746f7268746bULL
 #define QUEUE_LOOP 0x706f6f6cU
 
-/* A request that the disk has, by the identity of its first bio. One that is overwritten is not
- * counted. */
+/* A request that the disk has, by the identity of its first bio; that is 0 in a free way. */
 struct open_request {
 	__u64 bio;
 	__u64 started_ns;
 	struct request_key key;
+};
+
+struct request_bucket {
+	struct open_request ways[REQUEST_WAYS];
 };
 
 struct dirtier {
@@ -53,7 +58,7 @@ struct io_group {
 };
 
 ARRAY_MAP(disks, struct disk, DISK_SLOTS);
-ARRAY_MAP(open_requests, struct open_request, REQUEST_SLOTS);
+ARRAY_MAP(open_requests, struct request_bucket, 1);
 ARRAY_MAP(dirtiers, struct dirtier, DIRTIER_SLOTS);
 ARRAY_MAP(io_groups, struct io_group, IO_GROUP_SLOTS);
 
@@ -65,6 +70,7 @@ struct requests_map {
 } requests_0 SEC(".maps"), requests_1 SEC(".maps");
 
 const volatile __u32 requests_entries = 1;
+const volatile __u32 request_buckets = 1; /* of open_requests: a power of two */
 
 __u32 requests_used[2] = {}; /* as stall_sums_used */
 
@@ -253,14 +259,60 @@ static __always_inline void describe_proxy(const struct bio *bio, struct open_re
 		request->key.owner = io_group_owner(group, request->started_ns);
 }
 
+static __always_inline struct request_bucket *bucket_of(__u64 bio)
+{
+	__u32 index = hash_add(0, bio) & (request_buckets - 1);
+
+	return bpf_map_lookup_elem(&open_requests, &index);
+}
+
+/* REQUEST_WAYS if no way has that bio. */
+static __always_inline __u32 way_with(const struct request_bucket *bucket, __u64 bio)
+{
+	__u32 way = 0;
+
+	while (way < REQUEST_WAYS && bucket->ways[way].bio != bio)
+		way++;
+	return way;
+}
+
+/*
+ * A request that was merged into another never ends, so in a full bucket the oldest goes. It may be
+ * a live one, which is then not counted. An owner with very many therefore replaces its own first.
+ */
+__noinline int request_open(const struct open_request *request)
+{
+	struct request_bucket *bucket = request ? bucket_of(request->bio) : NULL;
+	__u64 most_ns = 0;
+	__u32 chosen;
+
+	if (!bucket)
+		return 0;
+	chosen = way_with(bucket, request->bio);
+	if (chosen == REQUEST_WAYS)
+		chosen = way_with(bucket, 0);
+	for (__u32 way = 0, is_full = chosen == REQUEST_WAYS; is_full && way < REQUEST_WAYS;
+	     way++) {
+		const struct open_request *other = &bucket->ways[way];
+		__u64 age_ns = ns_between(other->started_ns, request->started_ns);
+
+		if (other->key.owner == request->key.owner)
+			age_ns <<= OWN_REQUEST_AGE_SHIFT;
+		if (age_ns >= most_ns) {
+			most_ns = age_ns;
+			chosen = way;
+		}
+	}
+	bucket->ways[chosen % REQUEST_WAYS] = *request;
+	return 0;
+}
+
 static __always_inline void io_on_request(const struct bio *bio)
 {
 	struct open_request request = { identity_of(bio), bpf_ktime_get_ns() };
-	struct open_request *slot =
-		SLOT_OF(&open_requests, hash_add(0, request.bio), REQUEST_SLOTS);
 	struct disk *disk = disk_of(bio->bi_bdev->bd_disk);
 
-	if (!slot || !disk)
+	if (!disk)
 		return;
 	request.key.disk = disk->sequence;
 	if (current_task()->flags & PF_KTHREAD)
@@ -268,7 +320,7 @@ static __always_inline void io_on_request(const struct bio *bio)
 	else
 		request.key.owner = current_culprit_id();
 	disk->last_event_ns = request.started_ns;
-	*slot = request;
+	request_open(&request);
 }
 
 static __always_inline enum request_class class_of(__u32 operation, __u32 bytes)
@@ -324,14 +376,15 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 static __always_inline __u64 io_on_completion(const struct request *rq, __u32 bytes)
 {
 	__u64 bio = identity_of(rq->bio), now_ns;
-	struct open_request *slot = SLOT_OF(&open_requests, hash_add(0, bio), REQUEST_SLOTS),
-			    request;
+	struct request_bucket *bucket = bucket_of(bio);
+	__u32 way = bucket ? way_with(bucket, bio) : REQUEST_WAYS;
+	struct open_request request;
 	struct disk *disk;
 
-	if (!slot || slot->bio != bio)
+	if (way == REQUEST_WAYS)
 		return 0;
-	request = *slot;
-	slot->bio = 0;
+	request = bucket->ways[way];
+	bucket->ways[way].bio = 0;
 	disk = SLOT_OF(&disks, request.key.disk, DISK_SLOTS);
 	if (!disk || rq->bio->bi_bdev->bd_disk->diskseq != request.key.disk)
 		return 0;

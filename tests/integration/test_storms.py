@@ -205,6 +205,18 @@ def quick_disk():
             subprocess.run(["losetup", "--detach", device.strip()], check=True)
 
 
+def test_hundreds_of_requests_in_flight_are_counted(units, start_agent):
+    agent = start_agent(config("off"))
+    [reader] = units("reader")
+    with contextlib.ExitStack() as stack:
+        disks = [stack.enter_context(quick_disk()) for _ in range(8)]
+        process = reader.spawn(*URGENT, workload("deep_reader"), 50, *disks, cpus=[1])
+        size = int(process.communicate()[0])
+
+    assert agent.fresh().total("cgmeter_io_bytes_total", id=reader.path) == pytest.approx(
+        size, rel=0.005)
+
+
 @pytest.mark.parametrize("kind, source, resource", [
     ("pipe", "locks", "cpu"), ("mutex", "mutex", "mutex"), ("io", "io", "io"),
     ("packets", "interrupt", "cpu"), ("fork", None, "cpu")])

@@ -14,6 +14,7 @@
 #define NAMESPACES 3072
 #define SLOTS_MIN 512
 #define SLOTS_PER_CPU 32
+#define REQUEST_BUCKETS_PER_SLOT 4
 /* Each CPU keeps that many free entries of an LRU map for itself. */
 #define LRU_ENTRIES_PER_CPU 128
 
@@ -55,6 +56,7 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	while (slots < SLOTS_PER_CPU * cpus)
 		slots *= 2;
 	bpf->rodata->stall_slot_count = slots;
+	bpf->rodata->request_buckets = REQUEST_BUCKETS_PER_SLOT * slots;
 	bpf->rodata->stalls_open_entries = (int32_t)entries;
 	bpf->rodata->stall_sums_entries = sums;
 	bpf->rodata->requests_entries = requests;
@@ -73,6 +75,7 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf_map__set_max_entries(bpf->maps.stall_places, PLACES + LRU_ENTRIES_PER_CPU * cpus);
 	bpf_map__set_max_entries(bpf->maps.namespace_owners,
 				 NAMESPACES + LRU_ENTRIES_PER_CPU * cpus);
+	bpf_map__set_max_entries(bpf->maps.open_requests, bpf->rodata->request_buckets);
 	bpf_map__set_max_entries(bpf->maps.stall_slots, slots);
 	bpf_map__set_max_entries(bpf->maps.stall_own_sums, stall_table_start(cpus, 0));
 	err = bpf_skip_missing_tracepoints(bpf->obj);
