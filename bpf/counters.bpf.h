@@ -40,7 +40,7 @@ struct counters_cpu {
 	__u64 switches;
 	__u64 turn_since, read_at; /* by the run queue's clock while turns are sampled; else 0 */
 	struct counters_chunk last[COUNTERS_CHUNKS];
-	struct counters_chunk unweighted; /* gains that cannot go straight to their entry */
+	struct counters_chunk unweighted; /* the gains of a sampled turn, or of nobody's */
 };
 
 const volatile __u32 counters_cpu_count = 1;
@@ -173,7 +173,7 @@ static __always_inline struct counters_key counters_key_of(const struct counters
 				      counters_per_cpu ? bpf_get_smp_processor_id() : 0, chunk };
 }
 
-/* Credits the gains of a sampled turn, or of a cgroup for which the CPU's table has no room. */
+/* Credits the gains of a sampled turn. */
 __noinline int counters_credit_unweighted(__u32 chunk, __s32 weight)
 {
 	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
@@ -182,21 +182,16 @@ __noinline int counters_credit_unweighted(__u32 chunk, __s32 weight)
 
 	if (!state)
 		return 0;
-	state->unweighted.is_estimate = weight != WEIGHT_ONE;
+	state->unweighted.is_estimate = true;
 	/* The hypervisor took the CPU during a reading, which stands for no other. */
 	for (__u32 i = 0; i < COUNTERS_CHUNK_SLOTS; i++)
 		if (state->unweighted.gains[i].enabled > COUNTERS_LONG_TURN_NS &&
 		    (weight < 0 || weight > WEIGHT_ONE))
 			weight = WEIGHT_ONE;
 	key = counters_key_of(state, chunk);
-	entry = counters_local_entry(bpf_get_smp_processor_id(), &key);
-	if (entry) {
-		counters_add(entry, &state->unweighted, weight, false);
-		return 0;
-	}
-	entry = counters_shared_entry(state->mode.side, &key);
+	entry = counters_local_entry(&key, state->mode.side);
 	if (entry)
-		counters_add(entry, &state->unweighted, weight, true);
+		counters_add(entry, &state->unweighted, weight, false);
 	return 0;
 }
 
@@ -206,21 +201,19 @@ __noinline int counters_settle_chunk(__u32 chunk, __s32 weight)
 	struct counters_cpu *state = bpf_map_lookup_elem(&counters_cpus, &(__u32){ 0 });
 	struct counters_chunk *entry = NULL;
 	struct counters_key key;
+	bool is_credited;
 
 	if (!state || chunk >= COUNTERS_CHUNKS)
 		return 0;
 	key = counters_key_of(state, chunk);
-	if (key.cgroup_id == COUNTERS_NOBODY)
-		weight = 0;
-	if (weight == WEIGHT_ONE)
-		entry = counters_local_entry(bpf_get_smp_processor_id(), &key);
-	if (entry)
-		weight = 0;
-	if (weight)
+	is_credited = weight && key.cgroup_id != COUNTERS_NOBODY;
+	if (is_credited && weight == WEIGHT_ONE)
+		entry = counters_local_entry(&key, state->mode.side);
+	else if (is_credited)
 		__builtin_memset(&state->unweighted, 0, sizeof(state->unweighted));
 	barrier_var(chunk);
 	counters_read_chunk(state, chunk % COUNTERS_CHUNKS, entry ?: &state->unweighted);
-	return weight ? counters_credit_unweighted(chunk, weight) : 0;
+	return is_credited && !entry ? counters_credit_unweighted(chunk, weight) : 0;
 }
 
 static __always_inline void counters_settle(const struct counters_cpu *state, __s32 weight)

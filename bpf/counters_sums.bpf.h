@@ -55,26 +55,6 @@ static __always_inline void counters_note(enum counters_mishap mishap)
 }
 
 /* NULL if there is no room. */
-static __always_inline struct counters_chunk *counters_local_entry(__u32 cpu,
-								   const struct counters_key *key)
-{
-	__u64 hash = hash_add(key->chunk, key->cgroup_id);
-
-#pragma unroll
-	for (__u32 probe = 0; probe < 2; probe++) {
-		__u32 index = cpu * COUNTERS_LOCAL_ENTRIES +
-			      (hash >> 16 * probe) % COUNTERS_LOCAL_ENTRIES;
-		struct counters_local_entry *entry = bpf_map_lookup_elem(&counters_local, &index);
-
-		if (entry && entry->key.cgroup_id == COUNTERS_NOBODY)
-			entry->key = *key;
-		if (entry && entry->key.cgroup_id == key->cgroup_id &&
-		    entry->key.chunk == key->chunk)
-			return &entry->chunk;
-	}
-	return NULL;
-}
-
 static __always_inline struct counters_chunk *counters_shared_entry(__u32 side,
 								    const struct counters_key *key)
 {
@@ -128,4 +108,36 @@ static __always_inline void counters_spill_all(__u32 cpu, __u32 side)
 {
 	for (__u32 i = 0; i < COUNTERS_LOCAL_ENTRIES; i++)
 		counters_spill(cpu * COUNTERS_LOCAL_ENTRIES + i, side);
+}
+
+static __always_inline __u32 counters_local_index(const struct counters_key *key, __u32 probe)
+{
+	return bpf_get_smp_processor_id() * COUNTERS_LOCAL_ENTRIES +
+	       (hash_add(key->chunk, key->cgroup_id) >> 16 * probe) % COUNTERS_LOCAL_ENTRIES;
+}
+
+/* Where both of its places are taken, one is spilled. So the cgroups that run most have one. */
+static __always_inline struct counters_chunk *counters_local_entry(const struct counters_key *key,
+								   __u32 side)
+{
+	struct counters_local_entry *entry;
+	__u32 index;
+
+#pragma unroll
+	for (__u32 probe = 0; probe < 2; probe++) {
+		index = counters_local_index(key, probe);
+		entry = bpf_map_lookup_elem(&counters_local, &index);
+		if (entry && entry->key.cgroup_id == COUNTERS_NOBODY)
+			entry->key = *key;
+		if (entry && entry->key.cgroup_id == key->cgroup_id &&
+		    entry->key.chunk == key->chunk)
+			return &entry->chunk;
+	}
+	index = counters_local_index(key, bpf_get_prandom_u32() % 2);
+	counters_spill(index, side);
+	entry = bpf_map_lookup_elem(&counters_local, &index);
+	if (!entry)
+		return NULL;
+	entry->key = *key;
+	return &entry->chunk;
 }

@@ -319,6 +319,21 @@ static __always_inline void split_among_occupants(const struct sched_cpu *cpu, s
 		sched_split_stratum(split_id, strata);
 }
 
+/* At times, spills the entry in one of the victim's places, and keeps that for its next waits. */
+__noinline int sched_displace_waits(__u32 split_id)
+{
+	const struct split *split = split_at(split_id);
+	struct sched_local_waits *entry;
+
+	if (!split || !split->place.is_alone || bpf_get_prandom_u32() % DISPLACING_WAITS)
+		return 0;
+	entry = local_entry(&sched_own_waits, sched_local_waits, &split->place,
+			    hash_add(0, split->victim), bpf_get_prandom_u32() % LOCAL_PROBES);
+	if (entry && spill_waits(&split->place, entry))
+		*entry = (struct sched_local_waits){ split->victim };
+	return 0;
+}
+
 /* Splits the wait that the split describes, and adds it to its cgroup. */
 __noinline int sched_split_wait(__u32 split_id, __u64 total_ns, bool has_ended)
 {
@@ -338,9 +353,13 @@ __noinline int sched_split_wait(__u32 split_id, __u64 total_ns, bool has_ended)
 	waits = local_waits(&split->place, split->victim);
 	is_shared = !waits;
 	if (is_shared)
+		sched_displace_waits(split_id);
+	if (is_shared)
 		waits = shared_waits(&split->place, split->victim);
-	if (!waits)
+	if (!waits) {
+		sched_lose(SCHED_LOSS_WAITS);
 		return 0;
+	}
 	if (wait_sample_hz)
 		split->unsampled_ns = weighted(total_ns, split->weight);
 	split_among_occupants(cpu, split, split_id);

@@ -5,7 +5,8 @@
  *
  * Each CPU has small tables of its own, which its run queue's lock guards, so a switch writes to no
  * shared memory. A victim or a heavy pair that finds no room there spills into hash maps that all
- * CPUs share. A light pair is dropped, since a crowd has as many as the square of its size.
+ * CPUs share, and a victim that does so often displaces another. A light pair is dropped, since a
+ * crowd has as many as the square of its size.
  */
 #pragma once
 
@@ -15,6 +16,8 @@
 #define LOCAL_PROBES 4
 /* A pair is heavy from this many parts on. A part of a long turn counts as that many. */
 #define HEAVY_PARTS 8
+/* One in so many waits of a victim that has no room in its CPU's table makes room for it. */
+#define DISPLACING_WAITS 16
 
 /* The loader sets the number of entries: a table for each possible CPU and copy. */
 struct {
@@ -139,12 +142,32 @@ static __always_inline struct sched_waits *shared_waits(const struct sums_place 
 {
 	__u32 copy = place->copy & 1;
 	void *map = bpf_map_lookup_elem(&sched_waits, &copy);
-	struct sched_waits *waits =
-		map ? find_or_spill(map, &victim, &sched_spills[place->copy & 1].waits) : NULL;
 
-	if (!waits)
-		sched_lose(SCHED_LOSS_WAITS);
-	return waits;
+	return map ? find_or_spill(map, &victim, &sched_spills[place->copy & 1].waits) : NULL;
+}
+
+/* Returns whether there was room. */
+static __always_inline bool spill_waits(const struct sums_place *place,
+					const struct sched_local_waits *entry)
+{
+	struct sched_waits *sum = shared_waits(place, entry->victim);
+	const struct sched_waits *part = &entry->waits;
+
+	if (!sum)
+		return false;
+	add_to(&sum->total_ns, part->total_ns, true);
+	add_to(&sum->self_ns, part->self_ns, true);
+	add_to(&sum->idle_ns, part->idle_ns, true);
+	add_to(&sum->quota_ns, part->quota_ns, true);
+	for (int class = 0; class < SCHED_CLASS_UNKNOWN; class ++)
+		add_to(&sum->class_ns[class], part->class_ns[class], true);
+	for (int bucket = 0; bucket <= SCHED_BOUNDS; bucket++)
+		__sync_fetch_and_add(&sum->counts[bucket], part->counts[bucket]);
+	if (part->max_ns > sum->max_ns)
+		sum->max_ns = part->max_ns;
+	if (part->is_estimate)
+		sum->is_estimate = true;
+	return true;
 }
 
 static __always_inline void spill_pair(__u32 copy, struct sched_local_pair *part)

@@ -123,6 +123,32 @@ def test_switches_and_wakeups_on_all_cpus_write_to_no_shared_sum(agent, cgroups)
                                                  "host_tasks"}
 
 
+def test_busy_units_that_come_after_a_crowd_get_room_in_their_cpus_tables(agent, cgroups):
+    members = [cgroups.container() for _ in range(300)]
+    first, second = cgroups.container(), cgroups.container()
+    ours = tuple(struct.pack("<Q", os.stat(unit.dir).st_ino) for unit in (first, second))
+    tables = [table for table in maps_of(agent)
+              if table["name"].startswith(("sched_waits_", "counters_even", "counters_odd"))]
+    agent.fresh()
+    with writes(agent):
+        crowd = cgroups.make("parent").spawn(workload("crowd"), 1_000_000, 1, cpus=[CPUS[1]])
+        crowd.stdin.writelines(f"{member.dir}\n" for member in members)
+        crowd.stdin.close()
+        assert crowd.stdout.readline()
+        time.sleep(2)
+        crowd.kill()
+        time.sleep(3)
+        first.spawn(workload("pingpong"), 10**9, second.dir, cpus=[CPUS[1]])
+        time.sleep(3)
+        before = contents(tables)
+        time.sleep(1)
+        after = contents(tables)
+
+    assert sum(map(len, before.values())) > len(members)
+    assert [table for table, places in after.items() for key, value in places.items()
+            if key.startswith(ours) and value != before[table].get(key)] == []
+
+
 def test_each_cpu_has_its_own_total_of_a_hot_lock(agent, cgroups):
     unit = cgroups.container()
     storm_until_seen(agent, unit, "pipe", "mutex")
