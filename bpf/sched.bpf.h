@@ -30,6 +30,7 @@ struct {
 volatile __u32 sched_copy = 0;
 /* 0 while the source is off. A new value voids all that was noted under the old one. */
 volatile __u32 sched_epoch = 0;
+volatile __u64 sched_epoch_began_ns = 0;
 volatile __u32 sched_sampling = 0; /* see sampler.bpf.h */
 
 /* How much of a wait that long was counted while it was in progress. */
@@ -51,7 +52,7 @@ static __always_inline struct sched_cpu *sched_cpu_state(__u32 cpu_number, __u32
 
 	if (cpu && cpu->epoch != epoch) {
 		cpu->epoch = epoch;
-		cpu->since = now;
+		cpu->since = now - min_u64(now, bpf_ktime_get_ns() - sched_epoch_began_ns);
 		cpu->written = cpu->steps_written = 0;
 	}
 	return cpu;
@@ -171,6 +172,19 @@ static __always_inline void sched_on_departure(const struct task_struct___sched 
 				   : 0;
 }
 
+/* A hog can keep a CPU from before the programs ran, without any switch that would show it. */
+__noinline int sched_note_first_occupant(__u32 cpu_number, __u64 culprit, int priority)
+{
+	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
+	__u64 realtime = priority < MAX_RT_PRIO ? REALTIME : 0;
+
+	if (!cpu)
+		return 0;
+	cpu->ring[0] = (struct occupant){ culprit, (cpu->since & ~REALTIME) | realtime };
+	cpu->written = 1;
+	return 0;
+}
+
 static __always_inline void sched_on_switch(const struct task_struct___sched *prev,
 					    const struct task_struct___sched *next,
 					    __u64 next_cgroup)
@@ -190,8 +204,14 @@ static __always_inline void sched_on_switch(const struct task_struct___sched *pr
 	if (!cost || !cpu)
 		return;
 	entered_ns = cost_enter(cost);
+	if (!cpu->written)
+		sched_note_first_occupant(cpu_number,
+					  prev->pid ? culprit_id((const void *)prev,
+								 task_cgroup_id((const void *)prev))
+						    : 0,
+					  prev->prio);
 	sched_take_stolen(cpu, true);
-	if (cpu->written && now - cpu->last_step >= STEP_NS)
+	if (now - cpu->last_step >= STEP_NS)
 		sched_note_steps(cpu_number, now);
 	sched_on_departure(prev);
 	next_cgroup = unit_cgroup_id(next_cgroup);
@@ -200,7 +220,7 @@ static __always_inline void sched_on_switch(const struct task_struct___sched *pr
 	next_cgroup = culprit_id((const void *)next, next_cgroup);
 	realtime = next->prio < MAX_RT_PRIO ? REALTIME : 0;
 	last = &cpu->ring[(cpu->written - 1) % RING_SIZE];
-	if (!cpu->written || last->cgroup != next_cgroup || (last->since & REALTIME) != realtime)
+	if (last->cgroup != next_cgroup || (last->since & REALTIME) != realtime)
 		cpu->ring[cpu->written++ % RING_SIZE] =
 			(struct occupant){ next_cgroup, (now & ~REALTIME) | realtime };
 	cost_leave(cost, entered_ns);

@@ -85,20 +85,14 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 	return sched_split_wait(split_id, ns, false);
 }
 
-/* A hog can keep a CPU from before the programs ran, without any switch that would show it. */
-__noinline int sched_note_first_occupant(__u32 cpu_number, __u64 now)
+/* A function of its own, as its caller has no room on the stack. */
+__noinline __u64 sched_present_occupant(void)
 {
 	const struct task_struct___sched *task = (const void *)bpf_get_current_task();
-	struct sched_cpu *cpu = bpf_map_lookup_elem(&sched_cpus, &cpu_number);
-	__u64 cgroup = BPF_CORE_READ(task, pid) ? probe_cgroup_id((const void *)task) : 0;
-	__u64 realtime = BPF_CORE_READ(task, prio) < MAX_RT_PRIO ? REALTIME : 0;
 
-	if (!cpu)
-		return 0;
-	cpu->ring[0] = (struct occupant){ culprit_id((const void *)task, cgroup),
-					  (now & ~REALTIME) | realtime };
-	cpu->written = 1;
-	return 0;
+	return BPF_CORE_READ(task, pid)
+		       ? culprit_id((const void *)task, probe_cgroup_id((const void *)task))
+		       : 0;
 }
 
 static __always_inline void sched_count_queued(void)
@@ -119,7 +113,8 @@ static __always_inline void sched_count_queued(void)
 	if (!cpu)
 		return;
 	if (!cpu->written)
-		sched_note_first_occupant(cpu_number, now);
+		sched_note_first_occupant(cpu_number, sched_present_occupant(),
+					  BPF_CORE_READ(current, prio));
 	head = (__u64)run_queue + bpf_core_field_offset(run_queue->cfs_tasks);
 	sched_take_stolen(cpu, false);
 	cpu->splits[1].turns = 0;

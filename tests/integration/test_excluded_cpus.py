@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import time
 from pathlib import Path
 
 import pytest
-from harness import workload
+from harness import wait_for, workload
 from harness.agent import cgmeter
 from harness.cgroups import LAYOUT
 from harness.counters import Sysfs, assert_pages, count, wait_counted
@@ -68,6 +69,29 @@ def test_waits_there_have_culprits_and_the_missing_counters_are_said(cgroups, st
     assert "The counters leave out the CPUs" in agent.ask("stat", "--duration", "200ms").stdout
     for thread in Path(f"/proc/{agent.process.pid}/task").iterdir():
         assert 1 not in os.sched_getaffinity(int(thread.name))
+
+
+@pytest.mark.host_only
+@pytest.mark.alone
+def test_a_wait_there_for_a_hog_from_before_the_agent_counts_when_it_ends(cgroups, start_agent):
+    victim, hog = cgroups.named("victim"), cgroups.named("hog")
+    waiter = victim.spawn(workload("burn"), "-w", cpus=[1])
+    waiter.stdout.readline()
+    agent = start_agent({"cpus": {"exclude": [1]}, "sched": False})
+    own_cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {0})
+    try:
+        process = hog.spawn("chrt", "--fifo", 99, workload("burn"), "-s", 5, cpus=[1])
+        wait_for(lambda: int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) > 2e7)
+        print(file=waiter.stdin, flush=True)
+        agent.reload({"cpus": {"exclude": [1]}})
+        time.sleep(0.3)
+        process.kill()
+    finally:
+        os.sched_setaffinity(0, own_cpus)
+
+    agent.wait(lambda m: m.total("cgmeter_blame_seconds_total", id=victim.path,
+                                 culprit_id=hog.path) > 0.2, "the wait")
 
 
 @pytest.mark.parametrize("cpus, message", [

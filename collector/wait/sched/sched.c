@@ -357,6 +357,7 @@ static int sched_attach(void *state)
 		return err;
 	}
 	sched->epoch = sched->epoch % UINT32_MAX + 1;
+	skeleton->bss->sched_epoch_began_ns = clock_monotonic_ns();
 	skeleton->bss->sched_epoch = sched->epoch;
 	visit_cpus(sched);
 	return 0;
