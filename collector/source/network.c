@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "source/process_scan.h"
 
 #define FILE_SIZE_MAX (1 << 20)
 /* A runtime joins the cgroup before it makes the namespace, so a young unit's may yet change. */
@@ -105,16 +106,6 @@ static bool is_read(const struct unit *unit)
 	       !unit->folded && (unit->tagged || unit->identity.pod_uid);
 }
 
-static bool names_cgroup(const char *text, const struct unit *unit)
-{
-	const char *name = strrchr(unit->path, '/');
-
-	for (const char *at = text; (at = strstr(at, name)); at++)
-		if (strchr("/\n", at[strlen(name)]))
-			return true;
-	return false;
-}
-
 static struct process *awaits_scan(const struct networks *networks, const struct unit *unit)
 {
 	struct process *process = is_read(unit) ? idmap_get(&networks->processes, unit->id) : NULL;
@@ -122,42 +113,33 @@ static struct process *awaits_scan(const struct networks *networks, const struct
 	return process && !process->pid && process->scans < SCANS_MAX ? process : NULL;
 }
 
-/* From another PID namespace, cgroup.procs lists only zeros, and the paths are relative. */
+static void take_process(void *context, uint64_t unit_id, pid_t pid)
+{
+	struct networks *networks = context;
+	struct process *process = idmap_get(&networks->processes, unit_id);
+
+	if (process)
+		*process = (struct process){ pid, .round = networks->round };
+}
+
 static void scan_processes(struct networks *networks)
 {
-	_cleanup_(closedirp) DIR *proc = opendir(networks->env->config->paths.proc);
-	ARRAY(struct wanted {
-		const struct unit *unit;
-		struct process *process;
-	})
-	list = {};
-	const struct dirent *entry;
-	uint32_t found = 0;
-	char text[4096];
+	const struct source_env *env = networks->env;
 
-	units_for_each(unit, networks->env->units) {
+	if (!networks->scan)
+		process_scan_new(env->config->paths.proc, env->loop, take_process, networks,
+				 &networks->scan);
+	if (!networks->scan || process_scan_is_running(networks->scan))
+		return;
+	units_for_each(unit, env->units) {
 		struct process *process = awaits_scan(networks, unit);
-		struct wanted *wanted = process ? array_append(&list) : NULL;
 
-		if (!wanted)
+		if (!process)
 			continue;
-		*wanted = (struct wanted){ unit, process };
+		process_scan_add(networks->scan, unit);
 		process->scans++;
 	}
-	while (proc && found < list.count && (entry = readdir(proc))) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-		if (pid <= 0 || file_read_small(AT_FDCWD, IN_PROC(networks, pid, "cgroup"), text,
-						sizeof(text)) <= 0)
-			continue;
-		array_for_each(wanted, &list) {
-			if (wanted->process->pid || !names_cgroup(text, wanted->unit))
-				continue;
-			*wanted->process = (struct process){ pid, .round = networks->round };
-			found++;
-		}
-	}
-	free(list.items);
+	process_scan_run(networks->scan);
 }
 
 static bool is_young(const struct unit *unit)
@@ -373,6 +355,7 @@ pid_t networks_find_process(const struct networks *networks, const struct unit *
 
 void networks_done(struct networks *networks)
 {
+	process_scan_free(networks->scan);
 	idmap_prune(&networks->processes, drop_process, &(uint64_t){ UINT64_MAX });
 	idmap_prune(&networks->totals, drop_totals, &(uint64_t){ UINT64_MAX });
 	idmap_done(&networks->processes);

@@ -30,9 +30,10 @@ struct traffic {
 /* Set env, and leave the rest zero. */
 struct networks {
 	const struct source_env *env;
-	struct idmap processes; /* by the unit's id */
-	struct idmap totals;	/* by a hash of the namespace and its owner */
-	struct idmap seen;	/* the namespaces and pods of this round */
+	struct idmap processes;	   /* by the unit's id */
+	struct idmap totals;	   /* by a hash of the namespace and its owner */
+	struct idmap seen;	   /* the namespaces and pods of this round */
+	struct process_scan *scan; /* NULL until it is needed */
 	uint64_t round, scanned_at_ns;
 	uint64_t node_inode; /* of its namespace; 0 while the agent does not see its processes */
 	struct traffic node_traffic;

@@ -30,9 +30,9 @@ def private_network():
             assert libc.setns(outer.fileno(), CLONE_NEWNET) == 0
 
 
-def start_talker(cgroup):
+def start_talker(cgroup, wrapper=()):
     """A process in a network namespace of its own."""
-    talker = cgroup.spawn(workload("talker"))
+    talker = cgroup.spawn(*wrapper, workload("talker"))
     assert talker.stdout.readline()
     return talker
 
