@@ -80,6 +80,8 @@ def writes(agent):
     tables, changed = maps_of(agent), {}
     agent.process.send_signal(signal.SIGSTOP)
     try:
+        # If it was stopped within a drain, each CPU has yet to empty its own table.
+        time.sleep(1)
         before = contents(tables)
         yield changed
         for table, after in contents(tables).items():
