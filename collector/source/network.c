@@ -65,6 +65,23 @@ static bool sees_kernel_threads(const struct networks *networks)
 	       text_equal(name, "kthreadd");
 }
 
+/* A node that is itself a container, as with kind, has an init that is in none of its containers.
+ */
+static bool sees_init_of_nested_node(const struct networks *networks)
+{
+	char of_init[4096], own[4096];
+
+	if (file_read_small(AT_FDCWD, IN_PROC(networks, 1, "cgroup"), of_init, sizeof(of_init)) <=
+		    0 ||
+	    file_read_small(AT_FDCWD, "/proc/self/cgroup", own, sizeof(own)) <= 0 ||
+	    text_equal(of_init, own))
+		return false;
+	units_for_each(unit, networks->env->units)
+		if (unit->kind == UNIT_CONTAINER && process_is_in_cgroup(of_init, unit->path))
+			return false;
+	return true;
+}
+
 static bool shares_pid_namespace(const struct networks *networks)
 {
 	char path[PATH_MAX], self[16] = "";
@@ -295,9 +312,12 @@ void networks_read(struct networks *networks)
 {
 	uint64_t now_ns = clock_monotonic_ns(), node_inode;
 
-	if (networks->round++ % RECHECK_EVERY_ROUNDS == 0 || !networks->node_inode)
+	if (networks->round++ % RECHECK_EVERY_ROUNDS == 0 ||
+	    (!networks->node_inode && networks->round % SEARCH_EVERY_ROUNDS == 0))
 		networks->node_inode =
-			sees_kernel_threads(networks) ? namespace_inode(networks, 1) : 0;
+			sees_kernel_threads(networks) || sees_init_of_nested_node(networks)
+				? namespace_inode(networks, 1)
+				: 0;
 	node_inode = networks->node_inode;
 	if (!node_inode)
 		return;
