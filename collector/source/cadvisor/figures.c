@@ -90,9 +90,13 @@ static void read_disk_file(struct visit *visit, const char *name,
 			struct disk_figures *disk;
 			uint64_t value;
 
-			if (keys[figure] && text_find_number(line, keys[figure], &value) &&
-			    (disk = disk_of_line(visit->figures, line)))
-				disk->values[figure] = value;
+			if (!keys[figure] || !text_find_number(line, keys[figure], &value) ||
+			    !(disk = disk_of_line(visit->figures, line)))
+				continue;
+			/* Another disk has got the number. */
+			if (value < TAKE(disk->values[figure], value))
+				disk->name[0] = '\0';
+			disk->is_listed = true;
 		}
 	}
 }
@@ -161,6 +165,22 @@ static void read_remaining_files(struct visit *visit, unsigned int groups)
 		read_threads(visit);
 }
 
+/* A controller can be switched off, and a disk removed. Returns the figures that there were. */
+static uint64_t forget_all(struct figures *figures)
+{
+	figures->all_read_at_ns = clock_monotonic_ns();
+	array_for_each(disk, &figures->disks)
+		disk->is_listed = false;
+	return TAKE(figures->has, 0);
+}
+
+static void drop_unlisted_disks(struct figures *figures)
+{
+	for (uint32_t i = figures->disks.count; i-- > 0;)
+		if (!figures->disks.items[i].is_listed)
+			figures->disks.items[i] = figures->disks.items[--figures->disks.count];
+}
+
 int figures_read(struct figures *figures, const struct source_env *env, const char *cgroup_path,
 		 unsigned int groups)
 {
@@ -168,6 +188,7 @@ int figures_read(struct figures *figures, const struct source_env *env, const ch
 	bool reads_all = !figures->all_read_at_ns ||
 			 clock_monotonic_ns() - figures->all_read_at_ns > ALL_READ_EVERY_NS;
 	struct visit visit;
+	uint64_t had = 0;
 	bool has_changed;
 
 	visit.figures = figures;
@@ -178,8 +199,9 @@ int figures_read(struct figures *figures, const struct source_env *env, const ch
 	visit.text[0] = '\n';
 	visit.tried_v2 = false;
 	visit.v2_fd = -1;
+	reads_all |= visit.stats && TAKE(figures->lacks, visit.stats->lacks) != visit.stats->lacks;
 	if (reads_all)
-		figures->all_read_at_ns = clock_monotonic_ns();
+		had = forget_all(figures);
 	visit_cpu(&visit, reads_all);
 	/* The path has a new cgroup. */
 	for (int stall = 0; stall < STALLS && figures->values[CPU_USAGE] < cpu_ns; stall++)
@@ -197,6 +219,11 @@ int figures_read(struct figures *figures, const struct source_env *env, const ch
 	if (groups & CADVISOR_PRESSURE && !visit_has(&visit, CGROUP_PRESSURE) &&
 	    (has_changed || visit.stats))
 		read_pressure(&visit);
+	/* A cgroup that is gone, or cannot be read, keeps its last figures. */
+	if (visit.err || !figures_have(figures, CPU_USAGE))
+		figures->has |= had;
+	else if (reads_all)
+		drop_unlisted_disks(figures);
 	closep(&visit.v2_fd);
 	return visit.err;
 }

@@ -52,6 +52,7 @@ struct disk_figures {
 	dev_t device;
 	char name[40]; /* empty until it is exported */
 	uint64_t values[DISK_FIGURES];
+	bool is_listed; /* since all was last read */
 };
 
 /* All zeros is none. */
@@ -60,6 +61,7 @@ struct figures {
 	uint64_t values[FIGURES];
 	ARRAY(struct disk_figures) disks;
 	uint64_t all_read_at_ns;
+	unsigned int lacks; /* as in the last snapshot that had the cgroup */
 };
 
 static inline bool figures_have(const struct figures *figures, enum figure figure)
@@ -75,8 +77,8 @@ static inline void figures_set(struct figures *figures, enum figure figure, uint
 
 /*
  * Brings them up to date. The files of limits, and those of a cgroup that has neither run nor
- * changed its size, are read only every ten seconds. Returns the first error other than a cgroup's
- * being gone.
+ * changed its size, are read only every ten seconds. What is no longer there then is dropped.
+ * Returns the first error other than a cgroup's being gone.
  */
 int figures_read(struct figures *figures, const struct source_env *env, const char *cgroup_path,
 		 unsigned int groups);
