@@ -1,8 +1,10 @@
 """cAdvisor's series, against workloads whose figures are known."""
 
 import contextlib
+import fcntl
 import os
 import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +21,7 @@ MIB = 1 << 20
 CPU = "container_cpu_usage_seconds_total"
 OOM = "container_oom_events_total"
 RECEIVED = "container_network_receive_bytes_total"
+LOOP_CTL_REMOVE = 0x4C81
 QUIET = {"counters": False, "locks": False, "sched": False}
 ON = {**QUIET, "cadvisor": True}
 needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
@@ -44,6 +47,13 @@ def stopped(agent):
         yield
     finally:
         agent.process.send_signal(signal.SIGCONT)
+
+
+def remove_loop_device(number):
+    """It fails while udev has the device open."""
+    with open("/dev/loop-control") as control, contextlib.suppress(OSError):
+        fcntl.ioctl(control, LOOP_CTL_REMOVE, number)
+    return not Path(f"/sys/block/loop{number}").exists()
 
 
 def join_network(cgroup, talker):
@@ -108,6 +118,24 @@ def test_page_cache_is_no_working_set_and_a_disk_has_its_name(cgroups, start_age
     sizes = os.statvfs("/var/tmp")
     assert sizes.f_blocks * sizes.f_frsize in [
         sample.value for sample in metrics.select("container_fs_limit_bytes", id="/")]
+
+
+@pytest.mark.host_only
+def test_a_disk_that_is_removed_takes_its_series_along(cgroups, start_agent, tmp_path):
+    unit, number = cgroups.container(["io"]), 1000 + os.getpid() % 1000
+    (tmp_path / "image").write_bytes(bytes(MIB))
+    subprocess.run(["losetup", f"/dev/loop{number}", tmp_path / "image"], check=True)
+    of_disk = {"id": unit.path, "device": f"/dev/loop{number}"}
+    try:
+        unit.limit_reads(Path(f"/sys/block/loop{number}/dev").read_text().strip(), 1_000_000)
+        unit.spawn("dd", f"if=/dev/loop{number}", "of=/dev/null", "status=none").wait()
+        agent = start_agent(ON)
+        assert agent.fresh().value("container_fs_reads_bytes_total", **of_disk) >= MIB
+    finally:
+        subprocess.run(["losetup", "--detach", f"/dev/loop{number}"], check=True)
+        wait_for(lambda: remove_loop_device(number))
+
+    agent.wait(lambda metrics: not metrics.select(**of_disk), "its series to end")
 
 
 def test_the_root_and_the_machine_are_there_and_a_reload_ends_it_all(start_agent):
@@ -184,6 +212,72 @@ def test_a_pods_traffic_goes_on_while_its_container_restarts(node, prometheus, s
     [(_, samples)] = prometheus.history(f'{RECEIVED}{{pod="db-0"}}')
     values = [value for _, value in samples]
     assert values == sorted(values) and values[-1] == 10_000
+
+
+@pytest.mark.host_only
+def test_a_sandbox_that_does_its_pods_work_is_counted_once_at_its_end(node, prometheus, start_agent):
+    agent = start_agent({**node.config, **ON, "push": [prometheus.write_url]})
+    pod = node.pod("shop", "gvisor")
+    sentry = pod.cgroup("POD")
+    sentry.spawn(workload("pause"))
+    main = pod.start()
+    agent.wait(lambda metrics: metrics.select(CPU, id=main.path, pod="gvisor"))
+    agent.fresh()
+    spent = sentry.run(workload("burn"), "-c", 0.3)["cpu"]
+    agent.wait(lambda metrics: metrics.total(CPU, id=sentry.path, pod="gvisor") >= spent
+               and metrics.select("cgmeter_cpu_seconds_total", id=sentry.path))
+    sentry.remove()
+    agent.wait(lambda metrics: not metrics.select(CPU, id=sentry.path))
+    agent.stop()
+
+    [(_, samples)] = prometheus.history(f'{CPU}{{id="{sentry.path}"}}')
+    assert spent <= max(value for _, value in samples) < 1.5 * spent
+
+
+@pytest.mark.host_only
+def test_a_pod_and_a_unit_with_one_cgroup_do_not_mix(node, start_agent):
+    """The first pod's runtime does not use the kubelet's cgroup driver."""
+    odd, included = node.pod("shop", "odd"), node.pod("shop", "included")
+    runtime = node.cgroups.make("containerd.service")
+    odd_main = node.cgroups.make(f"containerd.service/kubepods-besteffort-pod"
+                                 f"{odd.uid.replace('-', '_')}.slice:cri-containerd:{odd.ids['main']}")
+    odd.link()
+    main = included.start()
+    of_pod = main.path.rsplit("/", 1)[0]
+    spent = [unit.run(workload("burn"), "-c", 0.2)["cpu"] for unit in (odd_main, main)]
+    agent = start_agent({**node.config, **ON, "cgroups": {"include": of_pod}})
+    metrics = agent.wait(lambda m: m.select(CPU, pod="odd") and m.select(CPU, id=of_pod, pod="included"))
+
+    for path, pod, seconds in zip((runtime.path, of_pod), (None, "included"), spent):
+        [sample] = metrics.select(CPU, id=path)
+        assert sample.labels.get("pod") == pod and seconds <= sample.value < 1.5 * seconds
+
+
+@pytest.mark.host_only
+def test_a_node_with_its_own_pid_namespace_has_traffic(node, start_agent):
+    init = node.cgroups.make("init.scope").spawn("unshare", "--pid", "--kill-child", "--mount-proc",
+                                                 "sh", "-c", "echo; read line")
+    init.stdout.readline()
+    inside = ["nsenter", f"--pid=/proc/{init.pid}/ns/pid_for_children"]
+    unit = docker_container(node, "web")
+    talk(start_talker(unit, inside), 50)
+    paths = {**node.config["paths"], "proc": f"/proc/{init.pid}/root/proc"}
+    agent = start_agent({**node.config, **ON, "paths": paths})
+
+    agent.wait(lambda metrics: metrics.total(RECEIVED, id=unit.path) == 50_000, "its traffic")
+
+
+@pytest.mark.skipif(LAYOUT != "v2", reason="only cgroup v2 switches controllers off")
+def test_a_controller_that_is_switched_off_takes_its_series_along(cgroups, start_agent):
+    unit = cgroups.container(["cpu", "memory"])
+    unit.limit_cpu(20_000)
+    agent = start_agent(ON)
+    names = ["container_spec_cpu_quota", "container_cpu_cfs_periods_total", "container_memory_rss"]
+    agent.wait(lambda metrics: all(metrics.select(name, id=unit.path) for name in names))
+    Path(unit.dir).with_name("cgroup.subtree_control").write_text("-cpu -memory")
+    metrics = agent.wait(lambda m: not any(m.select(name, id=unit.path) for name in names))
+
+    assert metrics.select(CPU, id=unit.path)
 
 
 @pytest.mark.host_only
@@ -272,7 +366,7 @@ def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
         "-listen_ip", "127.0.0.1", f"--port={agent.port}", "--housekeeping_interval=250ms",
         "--docker_only", "--disable_metrics=percpu,memory,tcp", "--store_container_labels=false",
         "--whitelisted_container_labels=team,absent", "--logtostderr", "-v", "2",
-        "--storage_duration", "1m", "--logtostderr=true"]
+        "--storage_duration", "1m", "--logtostderr=true", "-storage_driver_db=cadvisor"]
     request.addfinalizer(agent.stop)
     metrics = agent.start().fresh()
 
@@ -280,7 +374,8 @@ def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
     assert {name for name in sample.labels if "_label_" in name} == {"container_label_team"}
     assert not metrics.select("container_memory_rss") and not metrics.select(CPU, id=service.path)
     assert "every 0.25s" in agent.log
-    assert "no meaning here: --logtostderr, --v, --storage_duration\n" in agent.log
+    assert "no meaning here: --logtostderr, --v, --storage_duration, --storage_driver_db\n" \
+        in agent.log
 
 
 @pytest.mark.host_only

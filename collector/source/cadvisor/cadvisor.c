@@ -25,6 +25,7 @@ struct entry {
 	uint64_t round;	    /* in which it was last exported */
 	uint64_t unit_id;
 	int64_t started_ms, seen_ms;
+	bool is_of_pod; /* it has been exported as a pod's cgroup or sandbox */
 	bool lingers;
 	bool has_new_labels; /* are due */
 	struct figures figures;
@@ -147,17 +148,22 @@ static void export_entry(struct cadvisor *cadvisor, struct entry *entry)
 /* A restarted container or service has its old path. Its CPU time and kills count on. */
 static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const struct unit *unit)
 {
-	if (TAKE(entry->unit_id, unit->id) == unit->id)
+	uint64_t earlier_id = TAKE(entry->unit_id, unit->id);
+
+	if (earlier_id == unit->id)
 		return;
-	entry->earlier_oom_kills += TAKE(entry->oom_kills, 0);
-	for (int figure = CPU_USAGE; figure <= CPU_SYSTEM; figure++)
-		entry->earlier_cpu_ns[figure] += entry->figures.values[figure];
 	entry->lingers = unit->kind == UNIT_CONTAINER;
-	entry->unseen_oom_kills = 0;
 	entry->has_new_labels = true;
 	entry->seen_ms = cadvisor->now_ms;
 	if (unit->origin == UNIT_BORN)
 		entry->started_ms = unit->born_ms;
+	/* Any figures are of this cgroup, as a part of its pod. */
+	if (earlier_id == 0)
+		return;
+	entry->earlier_oom_kills += TAKE(entry->oom_kills, 0);
+	for (int figure = CPU_USAGE; figure <= CPU_SYSTEM; figure++)
+		entry->earlier_cpu_ns[figure] += entry->figures.values[figure];
+	entry->unseen_oom_kills = 0;
 	free(entry->figures.disks.items);
 	entry->figures = (struct figures){};
 }
@@ -189,8 +195,9 @@ static struct entry *export_part_of_pod(struct cadvisor *cadvisor, const struct 
 	struct entry *entry =
 		names ? find_or_add_entry(cadvisor, path) : find_entry(cadvisor, path);
 
-	if (!entry)
+	if (!entry || (!names && !entry->is_of_pod))
 		return NULL;
+	entry->has_new_labels |= !TAKE(entry->is_of_pod, true);
 	if (names && entry->has_new_labels)
 		set_labels(cadvisor, entry,
 			   labels_of_pod(cadvisor->env, path, names->namespace, names->pod,
@@ -228,7 +235,8 @@ static void export_unit(struct cadvisor *cadvisor, const struct unit *unit)
 	struct entry *entry = find_or_add_entry(cadvisor, unit->path);
 	pid_t pid = networks_find_process(&cadvisor->env->shared->networks, unit);
 
-	if (!entry || (unit->ended && entry->unit_id > unit->id))
+	if (!entry || (unit->ended && entry->unit_id > unit->id) ||
+	    (entry->is_of_pod && entry->round == cadvisor->round))
 		return;
 	follow_unit(cadvisor, entry, unit);
 	entry->lingers |= unit->kind == UNIT_CONTAINER && !unit->ended;

@@ -1,5 +1,7 @@
 #include "source/cadvisor/pods.h"
 
+#include <string.h>
+
 #include "base/hash.h"
 
 static void add_container(struct pods *pods, const struct unit *unit)
@@ -51,9 +53,13 @@ bool pods_is_sandbox(const struct pods *pods, const struct unit *unit)
 	       (pod->named != unit || unit->identity.is_sandbox);
 }
 
-/* Only a path that names its pod gives a QoS class. */
+/*
+ * Only a path that names its pod gives a QoS class. Where the runtime's cgroup driver is not the
+ * kubelet's, the container's own name does, as SLICE:RUNTIME:ID, and the parent is the runtime's.
+ */
 bool pod_cgroup_path(const struct pod_units *pod, char out[static PATH_MAX])
 {
 	return pod->oldest && pod->oldest->identity.qos &&
+	       !strchr(strrchr(pod->oldest->path, '/'), ':') &&
 	       cgroup_parent_path(out, pod->oldest->path)[0];
 }
