@@ -215,7 +215,7 @@ def test_a_pods_traffic_goes_on_while_its_container_restarts(node, prometheus, s
 
 
 @pytest.mark.host_only
-def test_a_sandbox_that_does_its_pods_work_is_counted_once_at_its_end(node, prometheus, start_agent):
+def test_a_sandbox_that_does_the_work_is_counted_once_at_its_end(node, prometheus, start_agent):
     agent = start_agent({**node.config, **ON, "push": [prometheus.write_url]})
     pod = node.pod("shop", "gvisor")
     sentry = pod.cgroup("POD")
@@ -239,14 +239,15 @@ def test_a_pod_and_a_unit_with_one_cgroup_do_not_mix(node, start_agent):
     """The first pod's runtime does not use the kubelet's cgroup driver."""
     odd, included = node.pod("shop", "odd"), node.pod("shop", "included")
     runtime = node.cgroups.make("containerd.service")
-    odd_main = node.cgroups.make(f"containerd.service/kubepods-besteffort-pod"
-                                 f"{odd.uid.replace('-', '_')}.slice:cri-containerd:{odd.ids['main']}")
+    pod_slice = f"kubepods-besteffort-pod{odd.uid.replace('-', '_')}.slice"
+    odd_main = node.cgroups.make(f"containerd.service/{pod_slice}:cri-containerd:{odd.ids['main']}")
     odd.link()
     main = included.start()
     of_pod = main.path.rsplit("/", 1)[0]
     spent = [unit.run(workload("burn"), "-c", 0.2)["cpu"] for unit in (odd_main, main)]
     agent = start_agent({**node.config, **ON, "cgroups": {"include": of_pod}})
-    metrics = agent.wait(lambda m: m.select(CPU, pod="odd") and m.select(CPU, id=of_pod, pod="included"))
+    metrics = agent.wait(lambda m: m.select(CPU, pod="odd")
+                         and m.select(CPU, id=of_pod, pod="included"))
 
     for path, pod, seconds in zip((runtime.path, of_pod), (None, "included"), spent):
         [sample] = metrics.select(CPU, id=path)

@@ -203,9 +203,9 @@ def test_network_namespaces_that_different_cpus_made_each_keep_their_owner(agent
                    cpus=[cpu]).stdout.readline()
     held = subprocess.run(["grep", "-rsh", "^map_id", f"/proc/{agent.process.pid}/fdinfo"],
                           stdout=subprocess.PIPE, text=True, check=False).stdout
-    [table] = [each["id"] for each in bpftool() if each.get("name") == "namespace_owner"
+    [table] = [str(each["id"]) for each in bpftool() if each.get("name") == "namespace_owner"
                and str(each["id"]) in re.findall(r"\d+", held)]
-    owners = {entry["formatted"]["value"] & 0x7fffffff for entry in bpftool("dump", "id", str(table))}
+    owners = {entry["formatted"]["value"] & 0x7fffffff for entry in bpftool("dump", "id", table)}
 
     assert {os.stat(unit.dir).st_ino for unit in units} <= owners
 

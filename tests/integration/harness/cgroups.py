@@ -92,7 +92,8 @@ class Cgroup:
     def throttled(self):
         """Seconds of the throttles that have ended. Needs controllers=["cpu"]."""
         stat = dict(map(str.split, Path(self.file("cpu", "cpu.stat")).read_text().splitlines()))
-        return int(stat["throttled_time"]) / 1e9 if "cpu" in V1 else int(stat["throttled_usec"]) / 1e6
+        key, per_second = ("throttled_time", 1e9) if "cpu" in V1 else ("throttled_usec", 1e6)
+        return int(stat[key]) / per_second
 
     def weigh(self, weight):
         """100 is the default. Needs controllers=["cpu"]."""
