@@ -1,8 +1,7 @@
 /* What the encoders of the push protocols share with encode/request.c. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
-
+#include "base/message.h"
 #include "encode/request.h"
 
 #define PROBE_NAME "cgmeter_agent_push_probe"
@@ -28,8 +27,6 @@ struct halves {
 	struct buf plain[2];
 	uint32_t samples[2];
 };
-
-void message_append(struct buf *out, const ProtobufCMessage *message);
 
 /* These replace the times of a request that is not compressed, and append it to `out`. */
 int remote_write_retime(const struct buf *plain, const struct retiming *retiming, struct buf *out);

@@ -28,14 +28,6 @@ int64_t sample_time_ms(const struct encode_job *job, const struct sample *sample
 	return MIN(MAX(sample->start_ms, job->previous_ms + 1), job->time_ms - 1);
 }
 
-void message_append(struct buf *out, const ProtobufCMessage *message)
-{
-	char *room = buf_reserve(out, protobuf_c_message_get_packed_size(message));
-
-	if (room)
-		buf_commit(out, protobuf_c_message_pack(message, (uint8_t *)room));
-}
-
 static void emit(const struct request_output *output, enum request_encoding encoding,
 		 const struct buf *body, uint32_t samples)
 {

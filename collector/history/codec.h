@@ -1,7 +1,7 @@
 /* A frame as a message of proto/frame.proto, and back. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/message.h"
 #include "history/dictionary.h"
 
 /* Of a message, before compression. */
@@ -47,7 +47,6 @@ extern const char *const usage_figure_names[USAGE_FIGURES];
 /* Appends the message, and adds the names that it needs to the table. Failure is out->failed. */
 void frame_pack(const struct frame *frame, struct dictionary *names, bool with_names,
 		struct buf *out);
-void message_pack(const ProtobufCMessage *message, struct buf *out);
 
 /* Whether the message makes sense, and all the names that it refers to are there. */
 bool frame_message_is_valid(const Stored__Frame *message, const struct dictionary *names);

@@ -264,14 +264,6 @@ static Stored__Coverage *pack_coverage(Stored__Coverage *message, const char *so
 	return message;
 }
 
-void message_pack(const ProtobufCMessage *message, struct buf *out)
-{
-	char *room = buf_reserve(out, protobuf_c_message_get_packed_size(message));
-
-	if (room)
-		buf_commit(out, protobuf_c_message_pack(message, (uint8_t *)room));
-}
-
 void frame_pack(const struct frame *frame, struct dictionary *names, bool with_names,
 		struct buf *out)
 {
@@ -315,5 +307,5 @@ void frame_pack(const struct frame *frame, struct dictionary *names, bool with_n
 	    (with_names && !packed_names))
 		out->failed = true;
 	else
-		message_pack(&message.base, out);
+		message_append(out, &message.base);
 }

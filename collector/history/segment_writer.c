@@ -200,7 +200,7 @@ ssize_t segment_prepare(struct segment_writer *writer, const struct frame *frame
 		if (!names)
 			return -ENOMEM;
 		buf_clear(&message);
-		message_pack(&names->base, &message);
+		message_append(&message, &names->base);
 		err = compress_into(writer->compressor, &message, &writer->packed_names);
 	}
 	if (frame->duration_ns > SHORT_FRAME_NS ||
