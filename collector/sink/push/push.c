@@ -64,8 +64,11 @@ static void push_stop(void *sink)
 static void note_spool_dir(struct push *push, const char *path)
 {
 	unsigned int levels = path ? spool_dir_missing_levels(path) : 0;
-	struct made_dir *made = levels ? malloc(sizeof(*made) + strlen(path) + 1) : NULL;
+	struct made_dir *made;
 
+	if (levels == 0 || (push->made_dirs && text_equal(push->made_dirs->path, path)))
+		return;
+	made = malloc(sizeof(*made) + strlen(path) + 1);
 	if (!made)
 		return;
 	*made = (struct made_dir){ push->made_dirs, levels };
@@ -189,7 +192,7 @@ static void update_or_remove(struct slot *slot, struct push_settings_list *list)
 	destination_stop(slot->destination, clock_monotonic_ns() + FLUSH_NS);
 }
 
-static int push_reconfigure(void *sink, const struct config *old, struct error *error)
+static int push_reconfigure(void *sink, _unused_ const struct config *old, struct error *error)
 {
 	_cleanup_(push_settings_list_done) struct push_settings_list list = {};
 	struct slot_list added = TAILQ_HEAD_INITIALIZER(added);
@@ -200,8 +203,7 @@ static int push_reconfigure(void *sink, const struct config *old, struct error *
 
 	if (err < 0)
 		return err;
-	if (!text_equal(old->spool.dir, config->spool.dir))
-		note_spool_dir(push, config->spool.dir);
+	note_spool_dir(push, config->spool.dir);
 	summarize(push->env, &list);
 	err = add_new(push, &list, false, &added, error);
 	if (err < 0) {
