@@ -9,12 +9,15 @@
 
 /* Modules come in bursts, and a reading that failed would fail again at once. */
 #define RELOAD_PAUSE_NS (2 * NS_PER_SECOND)
+/* Several kinds ask in one drain, and a node's list of modules is long. */
+#define SAME_DRAIN_NS (20 * NS_PER_MS)
 
 struct kernel_symbols {
 	unsigned int users;
 	char *proc;
 	struct symbols *symbols;
 	uint64_t modules_hash; /* of the modules that the symbols cover */
+	uint64_t compared_at_ns;
 	bool is_outdated;
 	struct buf scratch;
 	struct {
@@ -135,9 +138,12 @@ void kernel_symbols_put(struct kernel_symbols *shared)
 
 const struct symbols *kernel_symbols_refresh(struct kernel_symbols *shared)
 {
-	uint64_t modules_hash = symbols_modules_hash(shared->proc, &shared->scratch);
-	uint64_t now_ns = clock_monotonic_ns();
+	uint64_t now_ns = clock_monotonic_ns(), modules_hash;
 
+	if (shared->symbols && now_ns - shared->compared_at_ns < SAME_DRAIN_NS)
+		return shared->symbols;
+	shared->compared_at_ns = now_ns;
+	modules_hash = symbols_modules_hash(shared->proc, &shared->scratch);
 	if (shared->reload.running && atomic_load(&shared->reload.done))
 		finish_reload(shared);
 	shared->is_outdated = modules_hash != shared->modules_hash;
