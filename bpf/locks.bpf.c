@@ -9,6 +9,7 @@
  */
 #include "bpf/culprit.bpf.h"
 #include "bpf/locks_tables.h"
+#include "bpf/occupancy.bpf.h"
 #include "bpf/pid_table.bpf.h"
 #include "bpf/wait_sample.bpf.h"
 
@@ -105,8 +106,7 @@ static __always_inline bool slot_claim(struct lock_sleeper *slot, __u64 key)
 /* A quarter of these slots stays free, so that the probes find one. */
 static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home_slot, __u64 key)
 {
-	__u32 counter =
-		occupancy_counter(unit_cgroup_id(task_cgroup_id(bpf_get_current_task_btf())));
+	__u32 counter = occupancy_counter(bpf_get_current_task());
 
 	if (!occupancy_has_room(&lock_occupancy, counter,
 				(__s32)(map_entries / 2 - map_entries / 8)))

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "bpf/hash.h"
+#include <linux/types.h>
 
 #define OCCUPANCY_COUNTERS 4096
 #define OCCUPANCY_HELD_PER_FREE 3
@@ -16,11 +16,6 @@ struct occupancy {
 	__s32 total;
 	__s32 counters[OCCUPANCY_COUNTERS];
 };
-
-static inline __attribute__((always_inline, unused)) __u32 occupancy_counter(__u64 unit)
-{
-	return hash_add(0, unit) % OCCUPANCY_COUNTERS;
-}
 
 static inline __attribute__((always_inline, unused)) _Bool
 occupancy_has_room(const struct occupancy *occupancy, __u32 counter, __s32 capacity)

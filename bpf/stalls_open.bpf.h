@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "bpf/occupancy.bpf.h"
 #include "bpf/stalls_tables.bpf.h"
 
 #define STALL_FREE 0
@@ -90,7 +91,7 @@ static __always_inline void stall_open_in_hash(struct open_stall *stall, bool ma
 			stall_lose(STALL_LOST_STARTS);
 		return;
 	}
-	stall->counter = occupancy_counter(unit_cgroup_id(stall->key.victim));
+	stall->counter = occupancy_counter(stall->task);
 	if (occupancy_has_room(&stalls_occupancy, stall->counter, stalls_open_entries) &&
 	    bpf_map_update_elem(&stalls_open, &tid, stall, BPF_NOEXIST) == 0)
 		count_displaced(tid, stall->counter, 1);

@@ -40,14 +40,19 @@ for at in range(0, size, 512 << 10):
     area.madvise(mmap.MADV_DONTNEED, at, 256 << 10)
 print(flush=True)
 input()"""
-PARK = """import fcntl, sys, threading
+# Its threads wait for a file lock, ten in each new cgroup below its own.
+PARK = """import fcntl, os, sys, threading
 def lock():
     file = open(sys.argv[1], "w")
     fcntl.flock(file, fcntl.LOCK_EX)
     return file
 held = lock()
-for _ in range(int(sys.argv[2])):
-    threading.Thread(target=lock).start()
+for number in range(int(sys.argv[2]) // 10):
+    os.mkdir(f"{sys.argv[3]}/{number}")
+    with open(f"{sys.argv[3]}/{number}/cgroup.procs", "w") as members:
+        members.write("0")
+    for _ in range(10):
+        threading.Thread(target=lock).start()
 print(flush=True)"""
 LOCKS = {"flock": "fcntl.flock(f, fcntl.LOCK_EX)", "fcntl": "fcntl.lockf(f, fcntl.LOCK_EX, 10)"}
 
@@ -165,8 +170,9 @@ def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_age
         WAIT_SOURCES, {"cpu_budget": "off", "map_entries": 256})})
     crowded, piper = cgroups.container(), cgroups.container()
     threads = 1500 + 64 * os.cpu_count()
-    start_python(crowded, PARK, tmp_path / "crowded", threads)
     crowded.spawn(workload("stuck_lock"), threads).stdout.readline()
+    crowded.spawn("unshare", "--pid", "--kill-child", sys.executable, "-c", PARK,
+                  tmp_path / "crowded", threads, crowded.dir).stdout.readline()
     agent.wait(lambda m: m.total(LOST, source="file_lock", reason="map_full")
                and m.total(LOST, source="locks", reason="starts_full"), "full maps")
     holder, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
