@@ -71,7 +71,7 @@ struct lock_sleeper {
 	struct lock_wait wait;
 };
 
-/* User space frees the slot of a wait that is this old. The kernel then calls a task hung. */
+/* User space may free the slot of a wait that is this old, if its task no longer sleeps there. */
 #define LOCK_ABANDONED_AFTER_NS 120000000000ULL
 
 #define LOCK_SLEEPER_KEY(home, tid) ((__u64)(home) << 32 | (tid))

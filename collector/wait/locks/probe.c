@@ -48,6 +48,7 @@ struct lock_probe {
 	uint64_t abandoned;
 	uint64_t slots_released; /* by us, since the programs were attached */
 	bool was_attached;
+	bool frees_abandoned; /* in the next drain */
 };
 
 DEFINE_CLEANUP(struct lock_probe *, lock_probe_free)
@@ -322,19 +323,40 @@ static bool has_sleepers(const struct lock_probe *probe)
 	return claimed != released;
 }
 
+static void free_slot(struct lock_probe *probe, uint32_t index, uint64_t start_ns)
+{
+	struct lock_sleeper *slots = probe->sleepers.data, *slot = &slots[index];
+	uint64_t key = LOAD(slot->key);
+	uint32_t counter = LOAD(slot->counter);
+
+	if (!key || !REPLACE(slot->wait.start_ns, start_ns, 0) || !REPLACE(slot->key, key, 0))
+		return;
+	if (LOCK_SLEEPER_HOME(key) != index) {
+		__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1, __ATOMIC_ACQ_REL);
+		occupancy_add(&probe->bpf->bss->lock_occupancy, counter, -1);
+	}
+	probe->slots_released++;
+	probe->abandoned++;
+}
+
+/* A task that still sleeps keeps its slot, however long it has hung. */
 static void count_unfinished(struct lock_probe *probe, const struct lock_reader *reader)
 {
 	const struct lock_sleeper *slots = probe->sleepers.data;
 	uint64_t now_ns = clock_monotonic_ns();
+	bool frees_abandoned = TAKE(probe->frees_abandoned, false);
 
 	if (!probe->bpf->links.lock_end || !has_sleepers(probe))
 		return;
-	for (uint64_t i = 0; i < probe->entries; i++) {
+	for (uint32_t i = 0; i < probe->entries; i++) {
 		uint64_t start_ns = LOAD(slots[i].wait.start_ns);
 
-		if (start_ns && start_ns + LONG_WAIT_NS < now_ns &&
-		    bpf_run(probe->bpf->progs.lock_inspect, i) > 0)
+		if (!start_ns || start_ns + LONG_WAIT_NS >= now_ns)
+			continue;
+		if (bpf_run(probe->bpf->progs.lock_inspect, i) > 0)
 			reader->unfinished(reader->context, &probe->bpf->bss->unfinished);
+		else if (frees_abandoned && start_ns + LOCK_ABANDONED_AFTER_NS <= now_ns)
+			free_slot(probe, i, start_ns);
 	}
 }
 
@@ -397,22 +419,5 @@ uint64_t lock_probe_skipped_runs(const struct lock_probe *probe)
 
 void lock_probe_free_abandoned(struct lock_probe *probe)
 {
-	struct lock_sleeper *slots = probe->sleepers.data;
-	uint64_t now_ns = clock_monotonic_ns();
-
-	for (uint32_t i = 0; i < probe->entries; i++) {
-		uint64_t key = LOAD(slots[i].key), start_ns = LOAD(slots[i].wait.start_ns);
-		uint32_t counter = LOAD(slots[i].counter);
-
-		if (!key || !start_ns || start_ns + LOCK_ABANDONED_AFTER_NS > now_ns ||
-		    !REPLACE(slots[i].wait.start_ns, start_ns, 0) || !REPLACE(slots[i].key, key, 0))
-			continue;
-		if (LOCK_SLEEPER_HOME(key) != i) {
-			__atomic_fetch_sub(&slots[LOCK_SLEEPER_HOME(key)].displaced, 1,
-					   __ATOMIC_ACQ_REL);
-			occupancy_add(&probe->bpf->bss->lock_occupancy, counter, -1);
-		}
-		probe->slots_released++;
-		probe->abandoned++;
-	}
+	probe->frees_abandoned = true;
 }
