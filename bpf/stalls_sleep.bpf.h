@@ -24,6 +24,7 @@
 #define ASYNC_MAX_NS 2000000000ULL
 /* A larger difference between two clocks is no delay of these programs. */
 #define SWITCH_LAG_MAX_NS 500000
+#define HOLDER_SEARCHES 64
 
 struct syscall {
 	__s32 number; /* negative outside one, as in a page fault */
@@ -361,6 +362,14 @@ static __always_inline bool still_sleeps(const struct open_stall *stall, __u32 t
 	       BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) == stall->switches;
 }
 
+/* A search can be long. Of a unit's thousands of waiters, a sample gets one in each frame. */
+static __always_inline bool is_holder_search_due(__u64 task)
+{
+	__u32 held = stalls_occupancy.counters[occupancy_counter(task) % OCCUPANCY_COUNTERS];
+
+	return held <= HOLDER_SEARCHES || bpf_get_prandom_u32() % held < HOLDER_SEARCHES;
+}
+
 /* The exchange decides who adds the time since since_ns: this, or a wakeup on another CPU. */
 static __always_inline long sleep_catch_up(struct open_stall *open, bool is_in_slot)
 {
@@ -400,7 +409,7 @@ static __always_inline long sleep_catch_up(struct open_stall *open, bool is_in_s
 	if (stall.key.place)
 		bpf_map_lookup_elem(&stall_places, &stall.key.place);
 	sleep_add(&stall, now_ns, false);
-	if (stall.key.reason != STALL_FILE_LOCK)
+	if (stall.key.reason != STALL_FILE_LOCK || !is_holder_search_due(stall.task))
 		return 0;
 	file_lock_find_holder(&stall);
 	if (open->since_ns == now_ns) {
