@@ -60,6 +60,14 @@ static __always_inline struct contended_file *contended_file_slot(__u64 inode)
 	return SLOT_OF(&contended_files, hash_add(0, inode), CONTENDED_FILE_SLOTS);
 }
 
+/* NULL if another file has taken the slot. */
+static __always_inline const struct contended_file *grants_of(const struct open_stall *stall)
+{
+	const struct contended_file *file = contended_file_slot(stall->lock.inode);
+
+	return file && file->inode == stall->lock.inode ? file : NULL;
+}
+
 static __always_inline void file_lock_on_request(const struct inode *typed_inode,
 						 const struct file_lock *request, int result,
 						 bool is_flock)
@@ -171,7 +179,7 @@ __noinline int file_lock_find_holder(struct open_stall *stall)
 	const struct inode *inode = stall ? (const void *)stall->lock.inode : NULL;
 	struct blocker_search search = {};
 	const struct file *file;
-	__u64 context, lock;
+	__u64 context, lock, holder;
 
 	if (!stall)
 		return 0;
@@ -189,7 +197,11 @@ __noinline int file_lock_find_holder(struct open_stall *stall)
 	file = (const void *)LOCK_WORD(lock, file);
 	if (search.contended != 1 || (__u64)BPF_CORE_READ(file, f_inode) != stall->lock.inode)
 		return 0;
-	stall->key.culprit = file_lock_holder(stall->lock.inode, lock);
+	holder = file_lock_holder(stall->lock.inode, lock);
+	/* Other locks can push a holder out of its table. While grants are followed, it is known.
+	 */
+	if (holder || !grants_of(stall))
+		stall->key.culprit = holder;
 	stall->lock.start = BPF_CORE_READ((struct file_lock *)lock, fl_start);
 	stall->lock.end = BPF_CORE_READ((struct file_lock *)lock, fl_end);
 	stall->lock.is_shared = (__u8)LOCK_WORD(lock, type) == F_RDLCK;
@@ -235,10 +247,10 @@ __noinline int file_lock_describe(struct open_stall *stall, __u32 descriptor, bo
 /* If the grant of that age took the lock over, adds the sleep up to then to the holder before. */
 __noinline int file_lock_pass_on(struct open_stall *stall, __u32 age, __u64 now_ns)
 {
-	const struct contended_file *file = stall ? contended_file_slot(stall->lock.inode) : NULL;
+	const struct contended_file *file = stall ? grants_of(stall) : NULL;
 	const struct grant *grant;
 
-	if (!stall || !file || file->inode != stall->lock.inode || age >= file->count)
+	if (!stall || !file || age >= file->count)
 		return 0;
 	grant = &file->grants[(file->count - 1 - age) % GRANTS_KEPT];
 	if (grant->at_ns <= stall->since_ns || grant->at_ns > now_ns)

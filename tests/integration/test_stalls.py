@@ -40,6 +40,15 @@ for at in range(0, size, 512 << 10):
     area.madvise(mmap.MADV_DONTNEED, at, 256 << 10)
 print(flush=True)
 input()"""
+LOCK_MANY = """import fcntl, os
+files = [os.memfd_create("") for _ in range(200)]
+for _ in range(200):
+    if os.fork() == 0:
+        for file in files:
+            fcntl.lockf(file, fcntl.LOCK_EX)
+        os._exit(0)
+    os.wait()
+print(flush=True)"""
 # Its threads wait for a file lock, ten in each new cgroup below its own.
 PARK = """import fcntl, os, sys, threading
 def lock():
@@ -129,6 +138,17 @@ def test_the_holder_is_known_after_the_process_that_locked_has_gone(agent, cgrou
     holder.spawn("sh", "-c", 'exec 9>"$0"; flock 9; echo; read line',
                  tmp_path / "lock").stdout.readline()
     start_python(waiter, WAIT.format(LOCKS["flock"]), tmp_path / "lock")
+    assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
+
+
+@pytest.mark.host_only
+def test_a_holder_stays_known_through_many_locks_on_other_files(agent, cgroups, tmp_path):
+    holder, waiter, file = cgroups.container(), cgroups.container(), tmp_path / "lock"
+    holder.spawn("sh", "-c", 'exec 9>"$0"; flock 9; echo; read line', file).stdout.readline()
+    process = start_python(waiter, WAIT.format(LOCKS["flock"]), file)
+    wait_for(lambda: state(process) == "S")
+    start_python(cgroups.container(), LOCK_MANY)
+
     assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
 
 
