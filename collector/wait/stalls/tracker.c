@@ -261,7 +261,10 @@ static bool has_stack(const struct stall_key *key)
 	return key->place && key->reason != STALL_FILE_LOCK && key->reason != STALL_INTERRUPT;
 }
 
-/* Without its stack, an uninterruptible sleep may be a wait for a kernel lock, which is counted. */
+/*
+ * Without symbols, an uninterruptible sleep may be a wait for a kernel lock, which is counted. One
+ * whose stack has only been evicted stays, since the lock programs mark nearly all that they time.
+ */
 static void classify_rows(struct stall_tracker *tracker)
 {
 	struct stall_client *blocked = tracker->clients[STALLS_BLOCKED];
@@ -281,7 +284,7 @@ static void classify_rows(struct stall_tracker *tracker)
 							 &row->function);
 		} else if (row->key.reason == STALL_DISK_DIRTY) {
 			row->key.reason = STALL_OTHER_IO;
-		} else if (row->key.reason == STALL_UNINTERRUPTIBLE) {
+		} else if (row->key.reason == STALL_UNINTERRUPTIBLE && !tracker->has_symbols) {
 			row->key.reason = STALL_NONE;
 			if (blocked && blocked->runs)
 				blocked->unclassified++;
