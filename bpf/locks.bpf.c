@@ -428,7 +428,8 @@ int lock_begin(__u64 *ctx)
 static __noinline void sample_for_profile(void *ctx, const struct sample *sample)
 {
 	wait_sample_now(ctx, sample->cgroup, WAIT_GROUP_LOCK,
-			lock_sample_key(sample->cgroup, unit_cgroup_id(sample->wait.holder)),
+			lock_sample_key(unit_cgroup_id(sample->cgroup),
+					unit_cgroup_id(sample->wait.holder)),
 			weighted(sample->wait_ns - sample->queued_ns, sample->weight));
 }
 

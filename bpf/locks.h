@@ -79,7 +79,7 @@ struct lock_sleeper {
 
 struct lock_last_total {
 	__u64 key;
-	__u64 holder; /* before its cgroup was taken for its unit's */
+	__u64 cgroup, holder; /* before they were taken for their units' */
 	__u32 index;
 };
 
@@ -165,4 +165,5 @@ struct lock_control {
 	__u32 active;	/* the copy to fill */
 	__u32 sampling; /* see sampler.bpf.h */
 	__u32 used[LOCK_TABLES][LOCK_COPIES];
+	__u32 holders[LOCK_COPIES]; /* the totals that have one, and that all CPUs share */
 };

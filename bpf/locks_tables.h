@@ -221,31 +221,33 @@ static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct 
 
 /*
  * The waiter may have the lock by now, so it should not wait for a cache line. While the table is
- * nearly empty, each CPU therefore gets an entry of its own. Three eighths of it are kept for
- * the entries without a holder, for want of which a wait would be lost.
+ * nearly empty, each CPU therefore gets an entry of its own. Shared entries with a holder get half
+ * of it at most. The rest is for those without, for want of which a wait would be lost.
  */
 static __noinline struct lock_total *total_get(struct lock_cpu *cpu, const struct sample *sample,
 					       __u64 holder)
 {
-	__u64 key = hash_add(hash_add(hash_add(hash_start, sample->cgroup), sample->wait.flags),
-			     holder);
+	__u64 cgroup = unit_cgroup_id(sample->cgroup);
+	__u64 key = hash_add(hash_add(hash_add(hash_start, cgroup), sample->wait.flags), holder);
+	__u64 ns = weighted(sample->wait_ns - sample->queued_ns, sample->weight);
 	struct place place = { .copy = sample->copy };
-	__u32 used = LOAD(control.used[LOCK_TOTALS][place.copy & 1]);
-	struct lock_total *total = entry_get(LOCK_TOTALS, hash_add(key, bpf_get_smp_processor_id()),
-					     used < map_entries / 8, &place);
+	__u32 *holders = &control.holders[place.copy & 1];
+	struct lock_total *total = entry_get(
+		LOCK_TOTALS, hash_add(key, bpf_get_smp_processor_id()),
+		LOAD(control.used[LOCK_TOTALS][place.copy & 1]) < map_entries / 8, &place);
 
 	if (total && (holder || !sample->wait.holder))
-		cpu->last_total = (struct lock_last_total){ total->entry.key, sample->wait.holder,
-							    place.index };
-	if (!total)
+		cpu->last_total = (struct lock_last_total){ total->entry.key, sample->cgroup,
+							    sample->wait.holder, place.index };
+	if (!total) {
 		total = entry_get(LOCK_TOTALS, key,
-				  !holder ||
-					  is_admitted(used, 5 * map_entries / 8,
-						      weighted(sample->wait_ns - sample->queued_ns,
-							       sample->weight)),
+				  !holder || is_admitted(LOAD(*holders), map_entries / 2, ns),
 				  &place);
+		if (total && place.claimed && holder)
+			__sync_fetch_and_add(holders, 1);
+	}
 	if (total && place.claimed) {
-		total->entry.cgroup = sample->cgroup;
+		total->entry.cgroup = cgroup;
 		total->entry.flags = sample->wait.flags;
 		total->holder = holder;
 		entry_list(LOCK_TOTALS, &place);
@@ -260,7 +262,7 @@ static __always_inline struct lock_total *last_total(const struct lock_cpu *cpu,
 	struct lock_entry *entry = entry_at(LOCK_TOTALS, sample->copy, cpu->last_total.index);
 
 	if (!entry || !cpu->last_total.key || LOAD(entry->key) != cpu->last_total.key ||
-	    entry->cgroup != sample->cgroup || entry->flags != sample->wait.flags ||
+	    cpu->last_total.cgroup != sample->cgroup || entry->flags != sample->wait.flags ||
 	    cpu->last_total.holder != sample->wait.holder)
 		return NULL;
 	return (void *)entry;

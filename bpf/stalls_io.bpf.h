@@ -72,7 +72,7 @@ struct requests_map {
 const volatile __u32 requests_entries = 1;
 const volatile __u32 request_buckets = 1; /* of open_requests: a power of two */
 
-__u32 requests_used[2] = {}; /* as stall_sums_used */
+__u32 requests_used[2] = {}; /* the entries of each, until user space empties it */
 
 static __always_inline struct disk *disk_of(const struct gendisk *gendisk)
 {

@@ -118,8 +118,11 @@ ARRAY_MAP(task_notes, struct task_note, NOTE_SLOTS);
 const volatile struct stall_syscalls syscalls = {};
 const volatile __u32 stall_sums_entries = 1;
 
-/* The entries of each copy's hash map of sums. User space resets it when it has emptied the map. */
-__u32 stall_sums_used[2] = {};
+/*
+ * The entries of each copy's hash map of sums, without and with STALL_INTERRUPT. User space resets
+ * them when it has emptied the map.
+ */
+__u32 stall_sums_used[2][2] = {};
 
 volatile __u32 stall_copy = 0;
 volatile __u32 stall_parts = 0; /* a bit for each part that runs */
@@ -235,11 +238,13 @@ static __always_inline struct stall_sum *shared_sum(const struct stall_key *key,
 {
 	struct stall_key on_stack = *key;
 	bool is_interrupt = key->reason == STALL_INTERRUPT;
-	__u32 limit = stall_sums_entries >> is_interrupt;
-	struct stall_sum *sum =
-		copy ? find_or_admit(&stall_sums_1, &on_stack, &stall_sums_used[1], limit, ns)
-		     : find_or_admit(&stall_sums_0, &on_stack, &stall_sums_used[0], limit, ns);
+	__u32 *used = stall_sums_used[copy & 1];
+	__u32 limit = is_interrupt ? stall_sums_entries / 2 : stall_sums_entries - used[true];
+	struct stall_sum *sum;
 
+	used += is_interrupt;
+	sum = copy ? find_or_admit(&stall_sums_1, &on_stack, used, limit, ns)
+		   : find_or_admit(&stall_sums_0, &on_stack, used, limit, ns);
 	if (!sum)
 		stall_lose(is_interrupt ? STALL_LOST_INTERRUPTS : STALL_LOST_SUMS);
 	return sum;

@@ -368,6 +368,7 @@ void lock_probe_drain(struct lock_probe *probe, const struct lock_reader *reader
 	if (drain_copy(probe, rested, reader, used) && has_rested &&
 	    clear_table(probe, LOCK_TOTALS, rested, used[LOCK_TOTALS]) &&
 	    clear_table(probe, LOCK_CALLERS, rested, used[LOCK_CALLERS])) {
+		STORE(probe->control->holders[rested], 0);
 		STORE(probe->control->active, rested);
 		probe->flipped_at_ns = clock_monotonic_ns();
 	}
