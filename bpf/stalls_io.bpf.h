@@ -14,7 +14,6 @@
 /* To a new request, one of its own owner's seems this much older than it is. */
 #define OWN_REQUEST_AGE_SHIFT 10
 #define DIRTIER_SLOTS 16384
-#define IO_GROUP_SLOTS 2048
 #define REQ_OP_MASK 0xff
 #define REQ_OP_READ 0
 #define REQ_OP_WRITE 1
@@ -50,7 +49,6 @@ struct dirtier {
 
 /* A cgroup of the io controller, which may be on cgroup v1 or above the unit. */
 struct io_group {
-	__u64 serial;
 	__u64 owner;
 	__u64 shared_at_ns;   /* when its owner last changed */
 	__u64 released_at_ns; /* when its limit last let a request go that it had held back */
@@ -60,7 +58,14 @@ struct io_group {
 ARRAY_MAP(disks, struct disk, DISK_SLOTS);
 ARRAY_MAP(open_requests, struct request_bucket, 1);
 ARRAY_MAP(dirtiers, struct dirtier, DIRTIER_SLOTS);
-ARRAY_MAP(io_groups, struct io_group, IO_GROUP_SLOTS);
+
+/* By serial number. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct io_group);
+} io_groups SEC(".maps");
 
 struct requests_map {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -90,9 +95,7 @@ static __always_inline struct disk *disk_of(const struct gendisk *gendisk)
 
 static __always_inline struct io_group *io_group_find(__u64 serial)
 {
-	struct io_group *group = SLOT_OF(&io_groups, serial, IO_GROUP_SLOTS);
-
-	return serial && group && group->serial == serial ? group : NULL;
+	return serial ? bpf_map_lookup_elem(&io_groups, &serial) : NULL;
 }
 
 /* 0 for the root. */
@@ -126,15 +129,13 @@ static __always_inline __u64 current_io_group(void)
 }
 
 /* Learns who is in that I/O cgroup, and returns its serial number. */
-static __always_inline __u64 io_group_enter(__u64 serial, __u64 cgroup)
+__noinline __u64 io_group_enter(__u64 serial, __u64 cgroup)
 {
-	struct io_group *group = SLOT_OF(&io_groups, serial, IO_GROUP_SLOTS);
+	struct io_group *group = io_group_find(serial);
 
-	if (!group || !serial)
-		return 0;
-	if (group->serial != serial) {
-		*group = (struct io_group){ serial, cgroup };
-	} else if (group->owner != cgroup) {
+	if (!group && serial) {
+		bpf_map_update_elem(&io_groups, &serial, &(struct io_group){ cgroup }, BPF_NOEXIST);
+	} else if (group && group->owner != cgroup) {
 		group->owner = cgroup;
 		group->shared_at_ns = bpf_ktime_get_ns();
 	}

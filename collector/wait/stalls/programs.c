@@ -10,8 +10,7 @@
 #include "base/text.h"
 
 #define ALL_PARTS ((1U << STALLS_PARTS) - 1)
-#define PLACES 3072
-#define NAMESPACES 3072
+#define LRU_ENTRIES 3072
 #define SLOTS_MIN 512
 #define SLOTS_PER_CPU 32
 #define REQUEST_BUCKETS_PER_SLOT 4
@@ -47,6 +46,8 @@ static bool has_pressure(const struct config *config)
 
 static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t entries)
 {
+	struct bpf_map *lru_maps[] = { bpf->maps.stall_places, bpf->maps.namespace_owners,
+				       bpf->maps.io_groups };
 	/* By default these are powers of two, to which the kernel rounds a hash map's buckets up.
 	 */
 	uint32_t sums = howmany(4 * entries, 5), requests = howmany(sums, 2);
@@ -57,7 +58,7 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 		slots *= 2;
 	bpf->rodata->stall_slot_count = slots;
 	bpf->rodata->request_buckets = REQUEST_BUCKETS_PER_SLOT * slots;
-	bpf->rodata->stalls_open_entries = (int32_t)entries;
+	bpf->rodata->stalls_open_entries = (int32_t)sums;
 	bpf->rodata->stall_sums_entries = sums;
 	bpf->rodata->requests_entries = requests;
 	bpf->rodata->agent_tgid = bpf_own_tgid();
@@ -67,14 +68,13 @@ static int load(struct stalls_bpf *bpf, const struct source_env *env, uint32_t e
 	bpf->rodata->syscalls =
 		(struct stall_syscalls){ SYS_futex,	   SYS_flock,	      SYS_fcntl,
 					 SYS_io_getevents, SYS_io_pgetevents, SYS_io_uring_enter };
-	bpf_map__set_max_entries(bpf->maps.stalls_open, entries);
+	for (size_t i = 0; i < ARRAY_SIZE(lru_maps); i++)
+		bpf_map__set_max_entries(lru_maps[i], LRU_ENTRIES + LRU_ENTRIES_PER_CPU * cpus);
+	bpf_map__set_max_entries(bpf->maps.stalls_open, sums);
 	bpf_map__set_max_entries(bpf->maps.stall_sums_0, sums);
 	bpf_map__set_max_entries(bpf->maps.stall_sums_1, sums);
 	bpf_map__set_max_entries(bpf->maps.requests_0, requests);
 	bpf_map__set_max_entries(bpf->maps.requests_1, requests);
-	bpf_map__set_max_entries(bpf->maps.stall_places, PLACES + LRU_ENTRIES_PER_CPU * cpus);
-	bpf_map__set_max_entries(bpf->maps.namespace_owners,
-				 NAMESPACES + LRU_ENTRIES_PER_CPU * cpus);
 	bpf_map__set_max_entries(bpf->maps.open_requests, bpf->rodata->request_buckets);
 	bpf_map__set_max_entries(bpf->maps.stall_slots, slots);
 	bpf_map__set_max_entries(bpf->maps.stall_own_sums, stall_table_start(cpus, 0));
