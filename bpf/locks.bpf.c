@@ -19,7 +19,7 @@
 /* Whether other CPUs see a store only after all that came before it, as on x86. */
 const volatile bool stores_keep_order = false;
 
-struct occupancy lock_occupancy = {};
+struct occupancy lock_occupancy;
 
 static __always_inline bool is_spinning(__u32 flags)
 {

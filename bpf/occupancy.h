@@ -12,10 +12,11 @@
 #define OCCUPANCY_COUNTERS 4096
 #define OCCUPANCY_HELD_PER_FREE 3
 
+/* It has its cache lines to itself, so that writing it slows no reader of other globals. */
 struct occupancy {
 	__s32 total;
 	__s32 counters[OCCUPANCY_COUNTERS];
-};
+} __attribute__((aligned(64)));
 
 static inline __attribute__((always_inline, unused)) _Bool
 occupancy_has_room(const struct occupancy *occupancy, __u32 counter, __s32 capacity)

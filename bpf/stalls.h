@@ -131,6 +131,12 @@ struct request_sum {
 	__u64 is_estimate;
 };
 
+/* The entries of one copy's hash maps, until user space empties them. It has its own cache line. */
+struct stall_map_use {
+	__u32 sums[2]; /* without and with STALL_INTERRUPT */
+	__u32 requests;
+} __attribute__((aligned(64)));
+
 /* In the map disks, at its sequence number modulo the number of slots. */
 struct disk {
 	__u64 sequence;

@@ -77,8 +77,6 @@ struct requests_map {
 const volatile __u32 requests_entries = 1;
 const volatile __u32 request_buckets = 1; /* of open_requests: a power of two */
 
-__u32 requests_used[2] = {}; /* the entries of each, until user space empties it */
-
 static __always_inline struct disk *disk_of(const struct gendisk *gendisk)
 {
 	__u64 sequence = gendisk->diskseq;
@@ -349,10 +347,10 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 	if (!weight)
 		return 0;
 	size = weighted(ns + bytes, weight);
-	sum = stall_copy
-		      ? find_or_admit(&requests_1, &copy, &requests_used[1], requests_entries, size)
-		      : find_or_admit(&requests_0, &copy, &requests_used[0], requests_entries,
-				      size);
+	sum = stall_copy ? find_or_admit(&requests_1, &copy, &stall_map_use[1].requests,
+					 requests_entries, size)
+			 : find_or_admit(&requests_0, &copy, &stall_map_use[0].requests,
+					 requests_entries, size);
 	if (!sum) {
 		stall_lose(STALL_LOST_REQUESTS);
 		return 0;

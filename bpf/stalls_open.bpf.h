@@ -40,7 +40,7 @@ struct {
 } stalls_open SEC(".maps");
 
 const volatile __s32 stalls_open_entries = 1;
-struct occupancy stalls_occupancy = {};
+struct occupancy stalls_occupancy;
 
 static __always_inline struct stall_slot *slot_of_task(__u32 tid)
 {

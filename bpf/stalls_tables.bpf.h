@@ -118,11 +118,7 @@ ARRAY_MAP(task_notes, struct task_note, NOTE_SLOTS);
 const volatile struct stall_syscalls syscalls = {};
 const volatile __u32 stall_sums_entries = 1;
 
-/*
- * The entries of each copy's hash map of sums, without and with STALL_INTERRUPT. User space resets
- * them when it has emptied the map.
- */
-__u32 stall_sums_used[2][2] = {};
+struct stall_map_use stall_map_use[2];
 
 volatile __u32 stall_copy = 0;
 volatile __u32 stall_parts = 0; /* a bit for each part that runs */
@@ -238,7 +234,7 @@ static __always_inline struct stall_sum *shared_sum(const struct stall_key *key,
 {
 	struct stall_key on_stack = *key;
 	bool is_interrupt = key->reason == STALL_INTERRUPT;
-	__u32 *used = stall_sums_used[copy & 1];
+	__u32 *used = stall_map_use[copy & 1].sums;
 	__u32 limit = is_interrupt ? stall_sums_entries / 2 : stall_sums_entries - used[true];
 	struct stall_sum *sum;
 

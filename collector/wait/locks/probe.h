@@ -46,5 +46,5 @@ bool lock_probe_is_filling(const struct lock_probe *probe);
 struct lock_counts lock_probe_counts(const struct lock_probe *probe);
 /* How often the kernel skipped a program because it was running on that CPU already. */
 uint64_t lock_probe_skipped_runs(const struct lock_probe *probe);
-/* Frees the slots of waits that began minutes ago, as their ends must have been missed. */
+/* Has the next drain free the slots of old waits whose ends have been missed. */
 void lock_probe_free_abandoned(struct lock_probe *probe);

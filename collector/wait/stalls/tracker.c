@@ -1,7 +1,6 @@
 #include "wait/stalls/tracker.h"
 
 #include <bpf/bpf.h>
-#include <string.h>
 
 #include "base/bpf_load.h"
 #include "base/clock.h"
@@ -336,8 +335,7 @@ static void read_maps(struct stall_tracker *tracker)
 					   add_row, tracker) < 0;
 	tracker->failed += bpf_table_drain(copy ? bpf->maps.requests_1 : bpf->maps.requests_0,
 					   add_request, tracker) < 0;
-	memset(bpf->bss->stall_sums_used[copy], 0, sizeof(bpf->bss->stall_sums_used[copy]));
-	bpf->bss->requests_used[copy] = 0;
+	bpf->bss->stall_map_use[copy] = (struct stall_map_use){};
 	stall_programs_take_local(&tracker->programs, copy, false, add_row, tracker);
 	stall_batch_merge(batch);
 }

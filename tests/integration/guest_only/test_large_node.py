@@ -122,7 +122,7 @@ def test_switches_and_wakeups_on_all_cpus_write_to_no_shared_sum(agent, cgroups)
         else:
             # The guest's own work adds a lock wait or a kernel thread's name now and then.
             assert name in OF_CPUS | OF_TASKS | {"lock_totals", "lock_callers", "locks_bp.bss",
-                                                 "host_tasks"}
+                                                 "stalls_b.bss", "host_tasks"}
 
 
 def test_busy_units_that_come_after_a_crowd_get_room_in_their_cpus_tables(agent, cgroups):
