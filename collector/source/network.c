@@ -1,6 +1,7 @@
 #include "source/network.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -65,19 +66,31 @@ static bool sees_kernel_threads(const struct networks *networks)
 	       text_equal(name, "kthreadd");
 }
 
-/* A node that is itself a container, as with kind, has an init that is in none of its containers.
- */
-static bool sees_init_of_nested_node(const struct networks *networks)
+/* Once, since the kernel can take cgroup_mutex for it. Our own cgroup's init is no node's. */
+static void read_init_cgroups(struct networks *networks)
 {
 	char of_init[4096], own[4096];
+	ssize_t result =
+		file_read_small(AT_FDCWD, IN_PROC(networks, 1, "cgroup"), of_init, sizeof(of_init));
 
-	if (file_read_small(AT_FDCWD, IN_PROC(networks, 1, "cgroup"), of_init, sizeof(of_init)) <=
-		    0 ||
-	    file_read_small(AT_FDCWD, "/proc/self/cgroup", own, sizeof(own)) <= 0 ||
-	    text_equal(of_init, own))
+	if (result > 0)
+		result = file_read_small(AT_FDCWD, "/proc/self/cgroup", own, sizeof(own));
+	networks->has_read_init = result != -EMFILE && result != -ENFILE;
+	if (result > 0 && !text_equal(of_init, own))
+		networks->init_cgroups = strdup(of_init);
+}
+
+/* A node that is itself a container, as with kind, has an init that is in none of its containers.
+ */
+static bool sees_init_of_nested_node(struct networks *networks)
+{
+	if (!networks->has_read_init)
+		read_init_cgroups(networks);
+	if (!networks->init_cgroups)
 		return false;
 	units_for_each(unit, networks->env->units)
-		if (unit->kind == UNIT_CONTAINER && process_is_in_cgroup(of_init, unit->path))
+		if (unit->kind == UNIT_CONTAINER &&
+		    process_is_in_cgroup(networks->init_cgroups, unit->path))
 			return false;
 	return true;
 }
@@ -312,8 +325,7 @@ void networks_read(struct networks *networks)
 {
 	uint64_t now_ns = clock_monotonic_ns(), node_inode;
 
-	if (networks->round++ % RECHECK_EVERY_ROUNDS == 0 ||
-	    (!networks->node_inode && networks->round % SEARCH_EVERY_ROUNDS == 0))
+	if (networks->round++ % RECHECK_EVERY_ROUNDS == 0 || !networks->node_inode)
 		networks->node_inode =
 			sees_kernel_threads(networks) || sees_init_of_nested_node(networks)
 				? namespace_inode(networks, 1)
@@ -376,6 +388,7 @@ pid_t networks_find_process(const struct networks *networks, const struct unit *
 void networks_done(struct networks *networks)
 {
 	process_scan_free(networks->scan);
+	free(networks->init_cgroups);
 	idmap_prune(&networks->processes, drop_process, &(uint64_t){ UINT64_MAX });
 	idmap_prune(&networks->totals, drop_totals, &(uint64_t){ UINT64_MAX });
 	idmap_done(&networks->processes);

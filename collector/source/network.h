@@ -36,6 +36,8 @@ struct networks {
 	struct process_scan *scan; /* NULL until it is needed */
 	uint64_t round, scanned_at_ns;
 	uint64_t node_inode; /* of its namespace; 0 while the agent does not see its processes */
+	bool has_read_init;
+	char *init_cgroups; /* as /proc has them for PID 1; may be NULL */
 	struct traffic node_traffic;
 	struct buf text;
 };
