@@ -187,6 +187,7 @@ void tagging_reconfigure(struct tagging *tagging, const struct config *config)
 	if (!is_same_api)
 		names_configure_api(tagging->names, config);
 	units_for_each(unit, tagging->env.units)
-		if (unit->tagged && !unit->ended)
+		if (unit->tagged &&
+		    (!unit->ended || is_excluded(&config->namespaces, unit->identity.namespace)))
 			tag(tagging, unit);
 }

@@ -291,6 +291,33 @@ def test_a_container_that_a_reload_excludes_does_not_linger(cgroups, start_agent
 
 
 @pytest.mark.host_only
+def test_a_pod_that_a_reload_excludes_goes_although_a_container_has_just_ended(node, start_agent):
+    config = {**node.config, **ON, "interval": "1s"}
+    pod = node.pod("vault", "v")
+    pod.cgroup("POD")
+    main, agent = pod.start(), start_agent(config)
+    agent.wait(lambda metrics: len(metrics.select(CPU, pod="v")) == 3)
+    main.remove()
+    agent.reload({**config, "namespaces": {"exclude": "vault"}})
+
+    agent.wait(lambda metrics: not metrics.select(CPU, pod="v"), "its series to end")
+
+
+@pytest.mark.host_only
+def test_a_cgroup_that_a_reload_lets_in_gets_no_leading_zero(cgroups, prometheus, start_agent):
+    config = {**QUIET, "push": [prometheus.write_url]}
+    agent = start_agent({**config, "cadvisor": {"enabled": True, "containers_only": True}})
+    time.sleep(1)
+    service = cgroups.make("cron.service")
+    service.run(workload("burn"), "-c", 0.1)
+    agent.fresh()
+    agent.reload({**config, **ON})
+
+    [(_, samples)] = wait_for(lambda: prometheus.history(f'{CPU}{{id="{service.path}"}}'), "a push")
+    assert samples[0][1] >= 0.1
+
+
+@pytest.mark.host_only
 def test_chosen_labels_of_a_docker_container_are_exported(node, start_agent):
     labels = {"com.docker.compose.service": 'caf\u00e9 "1"', "secret": "hunter2",
               **{f"many.{number:02}": "x" for number in range(30)}}

@@ -19,6 +19,8 @@
  */
 #define LINGER_MS (5 * MS_PER_MINUTE)
 #define LINGERING_MAX 1000
+/* A new cgroup may wait this long for its names, and so for its first export. */
+#define UNNAMED_MAX_MS 30000
 
 struct entry {
 	struct unit series; /* holds the series, and has no cgroup */
@@ -44,7 +46,8 @@ struct cadvisor {
 	struct machine_ids ids;
 	struct worker *node_worker, *layer_worker;
 	uint64_t round;
-	int64_t since_ms, now_ms;
+	int64_t since_ms; /* a cgroup made after this that has no series yet is new */
+	int64_t now_ms;
 	size_t lingering;
 	uint64_t failed_reads;
 	int read_error;
@@ -96,7 +99,7 @@ static struct entry *find_or_add_entry(struct cadvisor *cadvisor, const char *pa
 	return TAKE_PTR(added);
 }
 
-/* Takes the reference. Counters that began while this source ran are pushed with a leading zero. */
+/* Takes the reference. The counters of a new cgroup are pushed with a leading zero. */
 static void set_labels(struct cadvisor *cadvisor, struct entry *entry, struct labels *labels)
 {
 	struct series_store *store = cadvisor->env->store;
@@ -238,6 +241,7 @@ static void export_unit(struct cadvisor *cadvisor, const struct unit *unit)
 	if (!entry || (unit->ended && entry->unit_id > unit->id) ||
 	    (entry->is_of_pod && entry->round == cadvisor->round))
 		return;
+	entry->is_of_pod = false;
 	follow_unit(cadvisor, entry, unit);
 	entry->lingers |= unit->kind == UNIT_CONTAINER && !unit->ended;
 	if (entry->has_new_labels && unit->kind == UNIT_CONTAINER)
@@ -358,6 +362,7 @@ static void cadvisor_export(void *source)
 
 	shared_readings_update(cadvisor->env);
 	cadvisor->round++;
+	cadvisor->since_ms = MAX(cadvisor->since_ms, cadvisor->now_ms - UNNAMED_MAX_MS);
 	cadvisor->now_ms = clock_wall_ms();
 	cadvisor->lingering = 0;
 	pods_group(&cadvisor->pods, cadvisor->env->units);
@@ -392,6 +397,7 @@ static bool cadvisor_reconfigure(void *source, const struct config *old)
 	    config_same(old, config, "cgroups"))
 		return true;
 	cadvisor->cuts_labels = false;
+	cadvisor->since_ms = cadvisor->now_ms;
 	idmap_for_each(entry, &cadvisor->entries) {
 		entry->has_new_labels = true;
 		entry->lingers = false;
