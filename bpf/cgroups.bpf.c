@@ -38,7 +38,7 @@ static __always_inline void report(struct cgroup *cgroup, bool made)
 		length = bpf_probe_read_kernel_str(event.name, sizeof(event.name),
 						   BPF_CORE_READ(cgroup, kn, name));
 	} else if (cgroup->root->hierarchy_id == 0) {
-		event.cpu_ns = own_cpu_ns(cgroup);
+		add_own_time(cgroup, &event.time);
 	}
 	/* A name that fills the buffer may be cut. The loss makes user space read the directory. */
 	if (length < 0 || length >= sizeof(event.name) ||

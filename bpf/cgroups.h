@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/cgroup_stats.h"
 
 /* What tells who could have made a cgroup. */
 struct cgroup_owners {
@@ -13,8 +13,9 @@ struct cgroup_event {
 	__u64 id;
 	__u64 parent_id; /* 0 when the cgroup was removed */
 	union {
+		/* Of a v2 cgroup that was removed, without the cgroups below. */
+		struct cgroup_time time;
 		struct cgroup_owners owners;
-		__u64 cpu_ns; /* of a v2 cgroup that was removed, without the cgroups below */
 	};
 	char name[256];
 };

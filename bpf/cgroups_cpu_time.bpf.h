@@ -5,12 +5,14 @@
  */
 #pragma once
 
+#include "bpf/cgroup_stats.h"
 #include "bpf/per_cpu.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct cgroup_base_stat {
 	struct task_cputime {
+		__u64 stime, utime;
 		unsigned long long sum_exec_runtime;
 	} cputime;
 };
@@ -23,27 +25,28 @@ struct cgroup___time {
 
 #pragma clang attribute pop
 
-static __always_inline __u64 sum_address(const struct cgroup___time *cgroup)
+static __always_inline const struct cgroup_base_stat *sums_of(const struct cgroup___time *cgroup)
 {
-	const struct cgroup_base_stat *sums = NULL;
-
 	if (bpf_core_field_exists(cgroup->rstat_base_cpu))
-		sums = BPF_CORE_READ(cgroup, rstat_base_cpu);
-	else if (bpf_core_field_exists(cgroup->rstat_cpu))
-		sums = BPF_CORE_READ(cgroup, rstat_cpu);
-	return sums ? (__u64)&sums->cputime.sum_exec_runtime : 0;
+		return BPF_CORE_READ(cgroup, rstat_base_cpu);
+	return bpf_core_field_exists(cgroup->rstat_cpu) ? BPF_CORE_READ(cgroup, rstat_cpu) : NULL;
 }
 
-/* 0 if it cannot be told. */
-static __always_inline __u64 own_cpu_ns(const struct cgroup *cgroup)
+/* Adds nothing if it cannot be told. */
+static __always_inline void add_own_time(const struct cgroup *cgroup, struct cgroup_time *time)
 {
-	__u64 sum, probe, ns = 0;
+	__u64 sums, probe;
 
 	if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_map_lookup_percpu_elem))
-		return 0;
-	sum = sum_address((const void *)cgroup);
+		return;
+	sums = (__u64)sums_of((const void *)cgroup);
 	probe = per_cpu_probe_address();
-	for (__u32 cpu = 0; sum && probe && cpu < possible_cpus; cpu++)
-		ns += read_word(sum + per_cpu_offset(probe, cpu));
-	return ns;
+	for (__u32 cpu = 0; sums && probe && cpu < possible_cpus; cpu++) {
+		const struct cgroup_base_stat *own =
+			(const void *)(sums + per_cpu_offset(probe, cpu));
+
+		time->cpu_ns += BPF_CORE_READ(own, cputime.sum_exec_runtime);
+		time->user_ticks_ns += BPF_CORE_READ(own, cputime.utime);
+		time->system_ticks_ns += BPF_CORE_READ(own, cputime.stime);
+	}
 }

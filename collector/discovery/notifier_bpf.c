@@ -29,8 +29,11 @@ static int apply_event(void *context, void *data, _unused_ size_t size)
 	if (node && event->parent_id) {
 		tree_add(tree, node, event->name, event->id, &event->owners);
 	} else if (node && node->parent) {
-		for (struct unit *unit = node->unit; unit; unit = unit->parent)
-			unit->removed_cpu_ns += event->cpu_ns;
+		for (struct unit *unit = node->unit; unit; unit = unit->parent) {
+			unit->removed.cpu_ns += event->time.cpu_ns;
+			unit->removed.user_ticks_ns += event->time.user_ticks_ns;
+			unit->removed.system_ticks_ns += event->time.system_ticks_ns;
+		}
 		tree_remove(tree, node);
 	}
 	return --notifier->budget > 0 ? 0 : -EAGAIN;

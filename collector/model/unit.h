@@ -6,6 +6,7 @@
 
 #include "base/idmap.h"
 #include "bpf/cgroup_id.h"
+#include "bpf/cgroup_stats.h"
 #include "model/labels.h"
 
 #define UNIT_SLOTS 11
@@ -84,7 +85,7 @@ struct unit {
 	uint64_t refaults;     /* of file pages, as of the last time that it lacked memory */
 	/* Of its cgroups that were removed. That is all of its time, if it was born and has ended.
 	 */
-	uint64_t removed_cpu_ns;
+	struct cgroup_time removed;
 	uint64_t counted_oom_kills; /* as its cgroup's file last had them */
 	uint64_t traced_oom_kills;  /* that BPF has seen, which may be after the file is gone */
 	unsigned int batches_since_end;

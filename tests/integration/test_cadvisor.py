@@ -368,9 +368,27 @@ def test_short_jobs_are_counted_whole(cgroups, prometheus, start_agent):
             job.remove()
     agent.stop()
 
-    for metric in "cgmeter_cpu_seconds_total", CPU:
-        assert prometheus.value(f'{metric}{{id=~"{cgroups.path}/.*"}}') == pytest.approx(
-            spent, rel=0.05)
+    for metrics in (["cgmeter_cpu_seconds_total"], [CPU],
+                    ["container_cpu_user_seconds_total", "container_cpu_system_seconds_total"]):
+        assert sum(prometheus.value(f'{metric}{{id=~"{cgroups.path}/.*"}}')
+                   for metric in metrics) == pytest.approx(spent, rel=0.05)
+
+
+@pytest.mark.skipif(LAYOUT != "hybrid", reason="needs a hybrid host")
+def test_cpu_time_goes_on_when_a_services_v1_cgroup_comes_and_goes(cgroups, start_agent):
+    def assert_counted():
+        agent.fresh()
+        assert spent <= agent.fresh().value(CPU, id=service.path) < 1.5 * spent
+
+    service = cgroups.make("cron.service")
+    spent = service.run(workload("burn"), "-c", 0.2)["cpu"]
+    agent = start_agent(ON)
+    on_v1 = cgroups.make("cron.service", ["cpuacct"])
+    assert_counted()
+    spent += on_v1.run(workload("burn"), "-c", 0.1)["cpu"]
+    assert_counted()
+    os.rmdir(V1["cpuacct"] + service.path)
+    assert_counted()
 
 
 @pytest.mark.host_only

@@ -31,7 +31,6 @@ struct entry {
 	bool lingers;
 	bool has_new_labels; /* are due */
 	struct figures figures;
-	uint64_t earlier_cpu_ns[CPU_SYSTEM + 1]; /* of earlier cgroups with this path */
 	/* Of earlier cgroups with this path; and of this one, before BPF saw any. */
 	uint64_t earlier_oom_kills, unseen_oom_kills, oom_kills;
 	struct filesystem_reading filesystems;
@@ -136,8 +135,8 @@ static void export_entry(struct cadvisor *cadvisor, struct entry *entry)
 	entry->oom_kills = MAX(entry->oom_kills, entry->figures.values[MEMORY_OOM_KILLS]);
 	if (entry->has_new_labels)
 		return;
-	for (int figure = CPU_USAGE; figure <= CPU_SYSTEM; figure++)
-		figures.values[figure] += entry->earlier_cpu_ns[figure];
+	for (int figure = 0; figure < CPU_TIMES; figure++)
+		figures.values[figure] += figures.cpu_offsets_ns[figure];
 	series_set_figures(env, &entry->series, &figures, groups);
 	series_set_start(env, &entry->series, entry->started_ms);
 	series_set_last_seen(env, &entry->series, entry->seen_ms);
@@ -152,6 +151,7 @@ static void export_entry(struct cadvisor *cadvisor, struct entry *entry)
 static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const struct unit *unit)
 {
 	uint64_t earlier_id = TAKE(entry->unit_id, unit->id);
+	struct figures earlier;
 
 	if (earlier_id == unit->id)
 		return;
@@ -164,11 +164,23 @@ static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const st
 	if (earlier_id == 0)
 		return;
 	entry->earlier_oom_kills += TAKE(entry->oom_kills, 0);
-	for (int figure = CPU_USAGE; figure <= CPU_SYSTEM; figure++)
-		entry->earlier_cpu_ns[figure] += entry->figures.values[figure];
 	entry->unseen_oom_kills = 0;
-	free(entry->figures.disks.items);
-	entry->figures = (struct figures){};
+	earlier = TAKE(entry->figures, (struct figures){});
+	for (int figure = 0; figure < CPU_TIMES; figure++)
+		entry->figures.cpu_offsets_ns[figure] =
+			earlier.cpu_offsets_ns[figure] + earlier.values[figure];
+	free(earlier.disks.items);
+}
+
+/* If its CPU time has fallen, the path has a new cgroup, whose unit comes in the next round. */
+static void read_unit(struct cadvisor *cadvisor, struct entry *entry)
+{
+	struct figures *figures = &entry->figures, before = *figures;
+
+	read_entry(cadvisor, entry);
+	if (figures->values[CPU_USAGE] < before.values[CPU_USAGE] &&
+	    figures->cpu_time_version == before.cpu_time_version)
+		memcpy(figures->values, before.values, sizeof(before.values));
 }
 
 /* A cgroup that is gone has no files, so the last CPU time and kills come from BPF. */
@@ -177,11 +189,13 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 {
 	struct figures *figures = &entry->figures;
 	bool is_first = !figures->all_read_at_ns;
+	/* A runtime makes a container's cgroups together. */
+	bool counts_as_v2 = figures->cpu_time_version != 1 || unit->kind == UNIT_CONTAINER;
 
 	if (!unit->ended)
-		read_entry(cadvisor, entry);
-	else if (unit->removed_cpu_ns > figures->values[CPU_USAGE])
-		figures_set(figures, CPU_USAGE, unit->removed_cpu_ns);
+		read_unit(cadvisor, entry);
+	else if (counts_as_v2 && whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
+		figures_set_cpu_time(figures, &unit->removed);
 	if (is_first && unit->origin != UNIT_BORN)
 		entry->unseen_oom_kills =
 			figures->values[MEMORY_OOM_KILLS] -

@@ -8,7 +8,8 @@ enum figure {
 	CPU_USAGE,
 	CPU_USER,
 	CPU_SYSTEM,
-	CPU_PERIODS,
+	CPU_TIMES,
+	CPU_PERIODS = CPU_TIMES,
 	CPU_THROTTLED_PERIODS,
 	CPU_THROTTLED,
 	MEMORY_USAGE,
@@ -59,6 +60,9 @@ struct disk_figures {
 struct figures {
 	uint64_t has; /* a bit for each figure */
 	uint64_t values[FIGURES];
+	/* To be added for the earlier cgroups with its path; they may wrap below zero. */
+	uint64_t cpu_offsets_ns[CPU_TIMES];
+	int cpu_time_version; /* of the cgroup that it was last read from; 0 before that */
 	ARRAY(struct disk_figures) disks;
 	uint64_t all_read_at_ns;
 	unsigned int lacks; /* as in the last snapshot that had the cgroup */
@@ -82,6 +86,7 @@ static inline void figures_set(struct figures *figures, enum figure figure, uint
  */
 int figures_read(struct figures *figures, const struct source_env *env, const char *cgroup_path,
 		 unsigned int groups);
+void figures_set_cpu_time(struct figures *figures, const struct cgroup_time *time);
 /* The oldest time that the cgroup's files have, in milliseconds; 0 if it is gone. */
 int64_t cgroup_made_ms(const struct source_env *env, const char *cgroup_path);
 /* A figure of /proc/meminfo in bytes, such as that of "MemTotal:"; 0 if it is not there. */

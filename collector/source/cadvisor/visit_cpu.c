@@ -1,5 +1,7 @@
 #include "source/cadvisor/visit.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 static void forget(struct visit *visit, enum figure figure)
@@ -67,9 +69,8 @@ static void read_throttling(struct visit *visit)
 }
 
 /* Splits the time so that neither share falls, as the kernel does between two reads of cpu.stat. */
-static void set_cpu_time(struct visit *visit, uint64_t total_ns, uint64_t system_ns)
+static void set_cpu_time(struct figures *figures, uint64_t total_ns, uint64_t system_ns)
 {
-	struct figures *figures = visit->figures;
 	uint64_t *values = figures->values;
 
 	if (total_ns < values[CPU_USER] + values[CPU_SYSTEM])
@@ -80,19 +81,23 @@ static void set_cpu_time(struct visit *visit, uint64_t total_ns, uint64_t system
 	figures_set(figures, CPU_USER, total_ns - system_ns);
 }
 
-static void read_v2_cpu_time(struct visit *visit)
+void figures_set_cpu_time(struct figures *figures, const struct cgroup_time *time)
+{
+	uint64_t ticks_ns = MAX(time->user_ticks_ns + time->system_ticks_ns, 1);
+
+	set_cpu_time(figures, whole_us(time->cpu_ns),
+		     whole_us((unsigned __int128)time->cpu_ns * time->system_ticks_ns / ticks_ns));
+}
+
+static bool read_v2_cpu_time(struct visit *visit)
 {
 	uint64_t total_us, system_us;
 
 	if (visit_has(visit, CGROUP_TIME)) {
-		const struct cgroup_time *time = &visit->stats->parts.time;
-		uint64_t ticks_ns = MAX(time->user_ticks_ns + time->system_ticks_ns, 1);
-
-		set_cpu_time(visit, whole_us(time->cpu_ns),
-			     whole_us((unsigned __int128)time->cpu_ns * time->system_ticks_ns /
-				      ticks_ns));
-	} else if (!visit_read(visit, HIERARCHY_UNITS, "cpu.stat")) {
-		return;
+		figures_set_cpu_time(visit->figures, &visit->stats->parts.time);
+	} else if (!visit_is_v2(visit, HIERARCHY_UNITS) ||
+		   !visit_read(visit, HIERARCHY_UNITS, "cpu.stat")) {
+		return false;
 	} else if (visit_is_root(visit)) {
 		/* Its total has interrupts too. */
 		visit_take(visit, CPU_USAGE, "\nusage_usec ", NS_PER_US);
@@ -100,24 +105,45 @@ static void read_v2_cpu_time(struct visit *visit)
 		visit_take(visit, CPU_SYSTEM, "\nsystem_usec ", NS_PER_US);
 	} else if (text_find_number(visit->text, "\nusage_usec ", &total_us) &&
 		   text_find_number(visit->text, "\nsystem_usec ", &system_us)) {
-		set_cpu_time(visit, total_us * NS_PER_US, system_us * NS_PER_US);
+		set_cpu_time(visit->figures, total_us * NS_PER_US, system_us * NS_PER_US);
 	}
+	return true;
 }
 
-/* On a hybrid host cAdvisor reads cgroup v1. A unit may have a v2 cgroup only, though. */
+static bool read_v1_cpu_time(struct visit *visit)
+{
+	uint64_t tick_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+
+	if (visit_is_v2(visit, HIERARCHY_CPUACCT) || !visit_needs_files(visit, CGROUP_CPUACCT) ||
+	    !visit_take_file(visit, CPU_USAGE, HIERARCHY_CPUACCT, "cpuacct.usage"))
+		return false;
+	if (visit_read(visit, HIERARCHY_CPUACCT, "cpuacct.stat")) {
+		visit_take(visit, CPU_USER, "\nuser ", tick_ns);
+		visit_take(visit, CPU_SYSTEM, "\nsystem ", tick_ns);
+	}
+	return true;
+}
+
+/*
+ * On a hybrid host cAdvisor reads cgroup v1. A unit may have a v2 cgroup only, though, and systemd
+ * makes and removes a service's v1 cgroup as its siblings need one. The total then goes on from
+ * where it was.
+ */
 static void read_cpu_time(struct visit *visit)
 {
-	if (!visit_is_v2(visit, HIERARCHY_CPUACCT) && visit_needs_files(visit, CGROUP_CPUACCT) &&
-	    visit_take_file(visit, CPU_USAGE, HIERARCHY_CPUACCT, "cpuacct.usage")) {
-		uint64_t tick_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+	struct figures *figures = visit->figures;
+	uint64_t before[CPU_TIMES];
+	int earlier_version = figures->cpu_time_version;
 
-		if (visit_read(visit, HIERARCHY_CPUACCT, "cpuacct.stat")) {
-			visit_take(visit, CPU_USER, "\nuser ", tick_ns);
-			visit_take(visit, CPU_SYSTEM, "\nsystem ", tick_ns);
-		}
-	} else if (visit_is_v2(visit, HIERARCHY_UNITS)) {
-		read_v2_cpu_time(visit);
-	}
+	memcpy(before, figures->values, sizeof(before));
+	if (read_v1_cpu_time(visit))
+		figures->cpu_time_version = 1;
+	else if (read_v2_cpu_time(visit))
+		figures->cpu_time_version = 2;
+	if (earlier_version == 0 || earlier_version == figures->cpu_time_version)
+		return;
+	for (int figure = 0; figure < CPU_TIMES; figure++)
+		figures->cpu_offsets_ns[figure] += before[figure] - figures->values[figure];
 }
 
 void visit_cpu(struct visit *visit, bool reads_limits)

@@ -195,7 +195,7 @@ void usage_add_rest(const struct usage_source *usage, struct unit *unit)
 	const struct unit_usage *state = usage_of(usage, unit),
 				*above = usage_of(usage, unit->parent);
 	int64_t rest_ns =
-		state ? (int64_t)(unit->removed_cpu_ns - state->last_ns[USAGE_CPU_NS]) : 0;
+		state ? (int64_t)(unit->removed.cpu_ns - state->last_ns[USAGE_CPU_NS]) : 0;
 
 	if (rest_ns <= 0 || !state->has_last[USAGE_CPU_NS])
 		return;
