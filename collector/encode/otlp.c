@@ -136,6 +136,12 @@ static Otlp__HistogramPoint *histogram_point(struct builder *builder, const stru
 	return point;
 }
 
+/* Prometheus would add _total to the name of a sum, which one of cAdvisor's counters lacks. */
+static bool is_sum(const struct metric *metric)
+{
+	return metric->type == METRIC_COUNTER && text_ends_with(metric->name, "_total");
+}
+
 static Otlp__Numbers *numbers(struct builder *builder, const struct sample **samples, size_t count)
 {
 	Otlp__Numbers *data = allocate(builder, sizeof(*data));
@@ -149,7 +155,7 @@ static Otlp__Numbers *numbers(struct builder *builder, const struct sample **sam
 	data->data_points = points;
 	data->n_data_points = count;
 	data->has_aggregation_temporality = data->has_is_monotonic = data->is_monotonic =
-		samples[0]->metric->type == METRIC_COUNTER;
+		is_sum(samples[0]->metric);
 	data->aggregation_temporality = OTLP__TEMPORALITY__CUMULATIVE;
 	return data;
 }
@@ -187,7 +193,7 @@ static Otlp__Metric *metric_message(struct builder *builder, const struct sample
 		message->unit = (char *)metric->unit;
 	if (metric->type == METRIC_HISTOGRAM)
 		message->histogram = histogram(builder, samples, count);
-	else if (metric->type == METRIC_COUNTER)
+	else if (is_sum(metric))
 		message->sum = numbers(builder, samples, count);
 	else
 		message->gauge = numbers(builder, samples, count);

@@ -40,6 +40,12 @@ static struct filesystem *find_device(const struct filesystem_reading *reading, 
 	return NULL;
 }
 
+/* As in cAdvisor. An image such as a snap's squashfs would always be full. */
+static bool is_listed_for_node(const char *type)
+{
+	return text_after(type, "ext") || text_equal(type, "xfs") || text_equal(type, "btrfs");
+}
+
 /* With a device number, only that filesystem is listed. */
 static void list_filesystems(struct filesystem_reading *out, const dev_t *only)
 {
@@ -53,6 +59,7 @@ static void list_filesystems(struct filesystem_reading *out, const dev_t *only)
 		struct stat status;
 
 		if (!text_after(entry.mnt_fsname, "/dev/") || text_after(entry.mnt_type, "fuse") ||
+		    (!only && !is_listed_for_node(entry.mnt_type)) ||
 		    find_device(out, entry.mnt_fsname) ||
 		    (only && (stat(entry.mnt_dir, &status) < 0 || status.st_dev != *only)) ||
 		    statvfs(entry.mnt_dir, &sizes) < 0 || !(filesystem = array_append(&out->list)))
