@@ -9,6 +9,9 @@
 #define CLOCK_SLACK_SECONDS 0.05
 #define CLOCK_SLACK_SHARE 0.0005
 #define CLOCK_SLACK_MAX_SECONDS 5
+/* Pressure is a mean over the unit's busy CPUs: one starved thread beside a hundred makes 1%. */
+#define UNTIMED_OF_TIME 0.005
+#define UNTIMED_OF_WAITED 2
 /* A range is answered in whole frames, and the history's older frames are longer. */
 static const struct {
 	double age_seconds, slack_seconds;
@@ -20,7 +23,8 @@ const char *blind_reason_name(enum blind_reason reason)
 		[BLIND_GAP] = "gap",	       [BLIND_HIDDEN] = "hidden_cgroups",
 		[BLIND_DISABLED] = "disabled", [BLIND_UNAVAILABLE] = "unavailable",
 		[BLIND_PAUSED] = "paused",     [BLIND_STOPPED] = "stopped",
-		[BLIND_UNIT] = "unit",	       [BLIND_LOST] = "lost",
+		[BLIND_UNIT] = "unit",	       [BLIND_CPUS] = "excluded_cpus",
+		[BLIND_LOST] = "lost",
 	};
 
 	return names[reason];
@@ -110,6 +114,18 @@ bool kind_saw_all(const struct sums *sums, int kind)
 	       !(sums->unmeasured & 1U << kind);
 }
 
+/* On an excluded CPU, a wait counts only when it ends. */
+static bool may_wait_on_excluded_cpu(const struct sums *sums, int kind)
+{
+	const struct frame *frame = sums->frame;
+	double pressure =
+		(double)sums->stand_ins[kind].ns / (double)MAX(frame->usage.measured_ns, 1);
+	double waiting = (double)sums->waits[kind].ns / (double)MAX(frame->duration_ns, 1);
+
+	return resource_words(kind)->misses_unfinished && frame_has_excluded_cpus(frame) &&
+	       pressure > fmax(UNTIMED_OF_TIME, UNTIMED_OF_WAITED * waiting);
+}
+
 static void find_of_kind(const struct sums *sums, int kind, struct blind_spots *spots)
 {
 	const struct coverage *coverage = &sums->frame->kinds[kind];
@@ -120,6 +136,8 @@ static void find_of_kind(const struct sums *sums, int kind, struct blind_spots *
 						missed_seconds(sums->frame, coverage), whole });
 	if (coverage->measured_ns > 0 && sums->unmeasured & 1U << kind)
 		add(spots, (struct blind_spot){ BLIND_UNIT, kind, NAN, whole });
+	if (coverage->measured_ns > 0 && may_wait_on_excluded_cpu(sums, kind))
+		add(spots, (struct blind_spot){ BLIND_CPUS, kind, NAN, whole });
 	if (coverage->lost > 0)
 		add(spots, (struct blind_spot){ BLIND_LOST, kind, NAN, whole, coverage->lost });
 }

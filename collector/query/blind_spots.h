@@ -11,6 +11,7 @@ enum blind_reason {
 	BLIND_PAUSED,	   /* it went over its CPU budget */
 	BLIND_STOPPED,	   /* it runs at the end, but did not throughout */
 	BLIND_UNIT,	   /* it runs, but cannot see these units */
+	BLIND_CPUS,	   /* it does not visit some CPUs, and these units' pressure shows more */
 	BLIND_LOST,	   /* it lost waits, of whichever units */
 	BLIND_REASONS,
 };
@@ -25,7 +26,7 @@ struct blind_spot {
 };
 
 struct blind_spots {
-	struct blind_spot items[2 + 3 * WAIT_KINDS];
+	struct blind_spot items[2 + 4 * WAIT_KINDS];
 	size_t count;
 };
 

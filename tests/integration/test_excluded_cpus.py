@@ -94,6 +94,25 @@ def test_a_wait_there_for_a_hog_from_before_the_agent_counts_when_it_ends(cgroup
                                  culprit_id=hog.path) > 0.2, "the wait")
 
 
+@pytest.mark.host_only
+@pytest.mark.alone
+def test_why_gives_no_all_clear_while_a_thread_starves_there(cgroups, start_agent):
+    agent = start_agent({"cpus": {"exclude": [1]}})
+    victim, hog = (cgroups.named(name, ["cpu"]) for name in ("victim", "hog"))
+    victim.weigh(1)
+    hog.weigh(10_000)
+    for unit in hog, victim:
+        unit.spawn(workload("burn"), cpus=[1])
+
+    def is_said():
+        result = agent.ask("why", victim.path, "--duration", "1s", "--format", "json")
+        spots = json.loads(result.stdout)["unmeasured"]
+        return "excluded_cpus" in [spot["reason"] for spot in spots]
+
+    # Now and then the thread gets a turn, which ends its wait.
+    wait_for(is_said, "a word of the excluded CPU")
+
+
 @pytest.mark.parametrize("cpus, message", [
     ("0-4000", "every online CPU is isolated or in cpus.exclude"),
     ("3-1", "cpus.exclude: expected numbers of CPUs"),

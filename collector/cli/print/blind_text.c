@@ -76,6 +76,11 @@ void write_blind_spots(const struct blind_spots *spots, struct buf *out)
 				   SPAN(spot->of_seconds));
 		else if (spot->reason == BLIND_HIDDEN)
 			buf_printf(out, "%s (`cgmeter check` says why)", spot->detail);
+		else if (spot->reason == BLIND_CPUS)
+			buf_add_text(
+				out,
+				"a wait for an isolated or excluded CPU counts only when it ends, "
+				"and the pressure suggests one");
 		else if (spot->reason == BLIND_LOST)
 			buf_printf(out, "the node lost %s of its %s waits",
 				   COUNT((double)spot->lost),

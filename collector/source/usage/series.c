@@ -25,7 +25,7 @@ DEFINE_METRIC(metric_memory) = {
 DEFINE_METRIC(metric_pressure) = {
 	.name = "cgmeter_pressure_seconds_total",
 	.help = "Time in which some task of the unit, or of one nested in it, was stalled for cpu, "
-		"memory or io.",
+		"memory or io, as a mean over the CPUs that is weighted by their use.",
 	.unit = "s",
 	.divisor = 1e9,
 	.labels = { "resource" },
