@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from harness import wait_for
+from harness import wait_for, workload
 from rig import KIB, MIB, report, size
 from rig.footprint import cpu_seconds, footprint
 from rig.jobs import PAGES, page_faults
@@ -68,3 +68,19 @@ def test_beyond_the_limit_units_count_as_other_until_there_is_room(jobs, start_a
     faults = page_faults(agent.fresh().text)
     assert all(faults[number] >= PAGES for number in beyond)
     agent.wait(lambda metrics: not metrics.select("cgmeter_agent_problem", reason="too_many"))
+
+
+@pytest.mark.skipif(size(False, True), reason="takes over two minutes")
+def test_an_old_lock_wait_outlasts_a_unit_that_fills_the_table(cgroups, start_agent):
+    def waited():
+        return agent.fresh().total("cgmeter_blame_seconds_total", id=hung.path, resource="lock")
+
+    agent = start_agent({"interval": "1s", "locks": {"map_entries": 256}})
+    hung = cgroups.container()
+    hung.spawn(workload("stuck_lock"))
+    # From two minutes on, a wait may be taken for one whose end was missed.
+    time.sleep(122)
+    cgroups.container().spawn(workload("stuck_lock"), 1000)
+    agent.wait(lambda metrics: metrics.total("cgmeter_agent_lost_total", reason="starts_full"))
+
+    assert 120 < waited() < waited() - 0.5
