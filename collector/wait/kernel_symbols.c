@@ -9,8 +9,6 @@
 
 /* Modules come in bursts, and a reading that failed would fail again at once. */
 #define RELOAD_PAUSE_NS (2 * NS_PER_SECOND)
-/* Several kinds ask in one drain, and a node's list of modules is long. */
-#define SAME_DRAIN_NS (20 * NS_PER_MS)
 
 struct kernel_symbols {
 	unsigned int users;
@@ -140,7 +138,7 @@ const struct symbols *kernel_symbols_refresh(struct kernel_symbols *shared)
 {
 	uint64_t now_ns = clock_monotonic_ns(), modules_hash;
 
-	if (shared->symbols && now_ns - shared->compared_at_ns < SAME_DRAIN_NS)
+	if (shared->symbols && now_ns - shared->compared_at_ns < KERNEL_SYMBOLS_DRAIN_NS)
 		return shared->symbols;
 	shared->compared_at_ns = now_ns;
 	modules_hash = symbols_modules_hash(shared->proc, &shared->scratch);

@@ -2,8 +2,12 @@
  * thread. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/symbols.h"
+
+/* Several kinds refresh in one drain, and a node's list of modules is long. */
+#define KERNEL_SYMBOLS_DRAIN_NS (20 * NS_PER_MS)
 
 struct kernel_symbols;
 

@@ -149,6 +149,8 @@ static void test_a_module_in_anothers_place_never_has_its_names(_unused_ void **
 
 	put("kallsyms", KERNEL_TEXT MODULE_SYMBOLS("zfs"));
 	put("modules", "zfs 8192 1 - Live 0xffffffffc0000000\n");
+	/* The list of modules is read once in a drain. */
+	usleep(KERNEL_SYMBOLS_DRAIN_NS / NS_PER_US);
 	while (!(names = describe(MODULE + 0x1000, FROM_MODULE))->caller && patience_ms-- > 0) {
 		assert_null(names->lock);
 		usleep(1000);
