@@ -409,9 +409,10 @@ static __always_inline long sleep_catch_up(struct open_stall *open, bool is_in_s
 	if (stall.key.place)
 		bpf_map_lookup_elem(&stall_places, &stall.key.place);
 	sleep_add(&stall, now_ns, false);
-	if (stall.key.reason != STALL_FILE_LOCK || !is_holder_search_due(stall.task))
+	if (stall.key.reason != STALL_FILE_LOCK)
 		return 0;
-	file_lock_find_holder(&stall);
+	if (is_holder_search_due(stall.task))
+		file_lock_find_holder(&stall);
 	if (open->since_ns == now_ns) {
 		open->key.culprit = stall.key.culprit;
 		open->lock = stall.lock;
