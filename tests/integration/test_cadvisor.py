@@ -387,6 +387,13 @@ def test_cpu_time_goes_on_when_a_services_v1_cgroup_comes_and_goes(cgroups, star
     assert_counted()
     spent += on_v1.run(workload("burn"), "-c", 0.1)["cpu"]
     assert_counted()
+    # Between two readings.
+    with stopped(agent):
+        os.rmdir(V1["cpuacct"] + service.path)
+        os.mkdir(V1["cpuacct"] + service.path)
+    assert_counted()
+    spent += on_v1.run(workload("burn"), "-c", 0.05)["cpu"]
+    assert_counted()
     os.rmdir(V1["cpuacct"] + service.path)
     assert_counted()
 

@@ -172,14 +172,21 @@ static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const st
 	free(earlier.disks.items);
 }
 
-/* If its CPU time has fallen, the path has a new cgroup, whose unit comes in the next round. */
-static void read_unit(struct cadvisor *cadvisor, struct entry *entry)
+/*
+ * If its CPU time has fallen, the path has a new cgroup, whose unit comes in the next round. But
+ * systemd also makes a running service's v1 cgroup anew, so there the reading goes on.
+ */
+static void read_unit(struct cadvisor *cadvisor, struct entry *entry, const struct unit *unit)
 {
 	struct figures *figures = &entry->figures, before = *figures;
 
 	read_entry(cadvisor, entry);
-	if (figures->values[CPU_USAGE] < before.values[CPU_USAGE] &&
-	    figures->cpu_time_version == before.cpu_time_version)
+	if (figures->values[CPU_USAGE] >= before.values[CPU_USAGE] ||
+	    figures->cpu_time_version != before.cpu_time_version)
+		return;
+	if (figures->cpu_time_version == 1 && unit->kind != UNIT_CONTAINER)
+		figures_continue_cpu_time(figures, before.values);
+	else
 		memcpy(figures->values, before.values, sizeof(before.values));
 }
 
@@ -193,7 +200,7 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 	bool counts_as_v2 = figures->cpu_time_version != 1 || unit->kind == UNIT_CONTAINER;
 
 	if (!unit->ended)
-		read_unit(cadvisor, entry);
+		read_unit(cadvisor, entry, unit);
 	else if (counts_as_v2 && whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
 		figures_set_cpu_time(figures, &unit->removed);
 	if (is_first && unit->origin != UNIT_BORN)
@@ -378,6 +385,8 @@ static void cadvisor_export(void *source)
 	cadvisor->round++;
 	cadvisor->since_ms = MAX(cadvisor->since_ms, cadvisor->now_ms - UNNAMED_MAX_MS);
 	cadvisor->now_ms = clock_wall_ms();
+	/* The clock may have been set back. */
+	cadvisor->since_ms = MIN(cadvisor->since_ms, cadvisor->now_ms);
 	cadvisor->lingering = 0;
 	pods_group(&cadvisor->pods, cadvisor->env->units);
 	export_machine(cadvisor);

@@ -87,6 +87,8 @@ static inline void figures_set(struct figures *figures, enum figure figure, uint
 int figures_read(struct figures *figures, const struct source_env *env, const char *cgroup_path,
 		 unsigned int groups);
 void figures_set_cpu_time(struct figures *figures, const struct cgroup_time *time);
+/* The CPU time now comes from another cgroup. Sets the offsets so that the totals stay. */
+void figures_continue_cpu_time(struct figures *figures, const uint64_t before[CPU_TIMES]);
 /* The oldest time that the cgroup's files have, in milliseconds; 0 if it is gone. */
 int64_t cgroup_made_ms(const struct source_env *env, const char *cgroup_path);
 /* A figure of /proc/meminfo in bytes, such as that of "MemTotal:"; 0 if it is not there. */

@@ -89,6 +89,12 @@ void figures_set_cpu_time(struct figures *figures, const struct cgroup_time *tim
 		     whole_us((unsigned __int128)time->cpu_ns * time->system_ticks_ns / ticks_ns));
 }
 
+void figures_continue_cpu_time(struct figures *figures, const uint64_t before[CPU_TIMES])
+{
+	for (int figure = 0; figure < CPU_TIMES; figure++)
+		figures->cpu_offsets_ns[figure] += before[figure] - figures->values[figure];
+}
+
 static bool read_v2_cpu_time(struct visit *visit)
 {
 	uint64_t total_us, system_us;
@@ -140,10 +146,8 @@ static void read_cpu_time(struct visit *visit)
 		figures->cpu_time_version = 1;
 	else if (read_v2_cpu_time(visit))
 		figures->cpu_time_version = 2;
-	if (earlier_version == 0 || earlier_version == figures->cpu_time_version)
-		return;
-	for (int figure = 0; figure < CPU_TIMES; figure++)
-		figures->cpu_offsets_ns[figure] += before[figure] - figures->values[figure];
+	if (earlier_version != 0 && earlier_version != figures->cpu_time_version)
+		figures_continue_cpu_time(figures, before);
 }
 
 void visit_cpu(struct visit *visit, bool reads_limits)
