@@ -227,7 +227,7 @@ static __always_inline struct stall_sum *local_sum(const struct stall_key *key, 
 
 /*
  * NULL if there is no room. The keys of interrupts are pairs of units, which can be very many, so
- * they get half of the map at most.
+ * they get half of what the other keys leave.
  */
 static __always_inline struct stall_sum *shared_sum(const struct stall_key *key, __u32 copy,
 						    __u64 ns)
@@ -235,7 +235,8 @@ static __always_inline struct stall_sum *shared_sum(const struct stall_key *key,
 	struct stall_key on_stack = *key;
 	bool is_interrupt = key->reason == STALL_INTERRUPT;
 	__u32 *used = stall_map_use[copy & 1].sums;
-	__u32 limit = is_interrupt ? stall_sums_entries / 2 : stall_sums_entries - used[true];
+	__u32 limit = is_interrupt ? (stall_sums_entries - used[false]) / 2
+				   : stall_sums_entries - used[true];
 	struct stall_sum *sum;
 
 	used += is_interrupt;
