@@ -185,21 +185,23 @@ def test_a_kernel_lock_in_progress_is_counted_once(agent, cgroups):
 
 
 @pytest.mark.host_only
-def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_agent, tmp_path):
+@pytest.mark.parametrize("kind", ["lock", "file_lock"])
+def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_agent, tmp_path, kind):
     agent = start_agent({"counters": False, **dict.fromkeys(
         WAIT_SOURCES, {"cpu_budget": "off", "map_entries": 256})})
-    crowded, piper = cgroups.container(), cgroups.container()
-    threads = 1500 + 64 * os.cpu_count()
-    crowded.spawn(workload("stuck_lock"), threads).stdout.readline()
-    crowded.spawn("unshare", "--pid", "--kill-child", sys.executable, "-c", PARK,
-                  tmp_path / "crowded", threads, crowded.dir).stdout.readline()
-    agent.wait(lambda m: m.total(LOST, source="file_lock", reason="map_full")
-               and m.total(LOST, source="locks", reason="starts_full"), "full maps")
-    holder, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
-    piper.spawn(workload("stuck_lock")).stdout.readline()
-
-    assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
-    assert_stuck(why(agent, piper), "lock", "self")
+    crowded, threads = cgroups.container(), 1500 + 64 * os.cpu_count()
+    if kind == "lock":
+        crowded.spawn(workload("stuck_lock"), threads).stdout.readline()
+        agent.wait(lambda m: m.total(LOST, source="locks", reason="starts_full"), "a full map")
+        piper = cgroups.container()
+        piper.spawn(workload("stuck_lock")).stdout.readline()
+        assert_stuck(why(agent, piper), "lock", "self")
+    else:
+        crowded.spawn("unshare", "--pid", "--kill-child", sys.executable, "-c", PARK,
+                      tmp_path / "crowded", threads, crowded.dir).stdout.readline()
+        agent.wait(lambda m: m.total(LOST, source="file_lock", reason="map_full"), "a full map")
+        holder, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
+        assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
 
 
 def test_a_starved_thread_waits_in_each_frame(agent, cgroups):
