@@ -64,7 +64,7 @@ void question_blind_spots(const struct question *question, struct blind_spots *r
 	struct sums sums;
 
 	sums_make(question->window.sum, &question->units, &sums);
-	blind_spots_find(&question->evidence, &sums, ret);
+	blind_spots_find(&question->evidence, &question->units, &sums, ret);
 }
 
 void question_done(struct question *question)

@@ -114,19 +114,52 @@ bool kind_saw_all(const struct sums *sums, int kind)
 	       !(sums->unmeasured & 1U << kind);
 }
 
-/* On an excluded CPU, a wait counts only when it ends. */
-static bool may_wait_on_excluded_cpu(const struct sums *sums, int kind)
+static double waiting_share(const struct frame *frame, const struct frame_unit *unit, int kind)
 {
-	const struct frame *frame = sums->frame;
-	double pressure =
-		(double)sums->stand_ins[kind].ns / (double)MAX(frame->usage.measured_ns, 1);
-	double waiting = (double)sums->waits[kind].ns / (double)MAX(frame->duration_ns, 1);
+	uint64_t ns = 0;
 
-	return resource_words(kind)->misses_unfinished && frame_has_excluded_cpus(frame) &&
-	       pressure > fmax(UNTIMED_OF_TIME, UNTIMED_OF_WAITED * waiting);
+	frame_for_each_wait(row, frame, unit)
+		ns += row->kind == kind ? row->ns : 0;
+	return (double)ns / (double)MAX(frame->duration_ns, 1);
 }
 
-static void find_of_kind(const struct sums *sums, int kind, struct blind_spots *spots)
+/* A unit's pressure includes that of the units nested in it. */
+static bool has_untimed_pressure(const struct frame *frame, const struct frame_unit *unit, int kind)
+{
+	enum cause cause;
+	double pressure = (double)resource_words(kind)->stand_in(&unit->usage, &cause) /
+			  (double)MAX(frame->usage.measured_ns, 1);
+	double waiting = waiting_share(frame, unit, kind);
+	const char *id = labels_get(unit->labels, "id") ?: "";
+
+	if (pressure <= fmax(UNTIMED_OF_TIME, UNTIMED_OF_WAITED * waiting))
+		return false;
+	array_for_each(other, &frame->units) {
+		const char *rest = text_after(labels_get(other->labels, "id") ?: "", id);
+
+		if (rest && *rest == '/')
+			waiting += waiting_share(frame, other, kind);
+	}
+	return pressure > UNTIMED_OF_WAITED * waiting;
+}
+
+/* On an excluded CPU, a wait counts only when it ends. In a sum, others' waits would hide it. */
+static bool may_wait_on_excluded_cpu(const struct frame *frame, const struct unit_set *units,
+				     int kind)
+{
+	if (!resource_words(kind)->misses_unfinished || !frame_has_excluded_cpus(frame))
+		return false;
+	for (size_t i = 0; i < units->count; i++) {
+		const struct frame_unit *unit = unit_set_at_in(units, i, frame);
+
+		if (unit && has_untimed_pressure(frame, unit, kind))
+			return true;
+	}
+	return false;
+}
+
+static void find_of_kind(const struct unit_set *units, const struct sums *sums, int kind,
+			 struct blind_spots *spots)
 {
 	const struct coverage *coverage = &sums->frame->kinds[kind];
 	double whole = frame_seconds(sums->frame);
@@ -136,14 +169,14 @@ static void find_of_kind(const struct sums *sums, int kind, struct blind_spots *
 						missed_seconds(sums->frame, coverage), whole });
 	if (coverage->measured_ns > 0 && sums->unmeasured & 1U << kind)
 		add(spots, (struct blind_spot){ BLIND_UNIT, kind, NAN, whole });
-	if (coverage->measured_ns > 0 && may_wait_on_excluded_cpu(sums, kind))
+	if (coverage->measured_ns > 0 && may_wait_on_excluded_cpu(sums->frame, units, kind))
 		add(spots, (struct blind_spot){ BLIND_CPUS, kind, NAN, whole });
 	if (coverage->lost > 0)
 		add(spots, (struct blind_spot){ BLIND_LOST, kind, NAN, whole, coverage->lost });
 }
 
-void blind_spots_find(const struct evidence *evidence, const struct sums *sums,
-		      struct blind_spots *ret)
+void blind_spots_find(const struct evidence *evidence, const struct unit_set *units,
+		      const struct sums *sums, struct blind_spots *ret)
 {
 	const char *hidden = frame_hidden_cgroups(evidence->sum);
 
@@ -153,5 +186,5 @@ void blind_spots_find(const struct evidence *evidence, const struct sums *sums,
 		add(ret, (struct blind_spot){ BLIND_HIDDEN, -1, NAN, frame_seconds(evidence->sum),
 					      .detail = hidden });
 	for (int column = 0; column < WAIT_KINDS; column++)
-		find_of_kind(sums, wait_kind_in_column(column), ret);
+		find_of_kind(units, sums, wait_kind_in_column(column), ret);
 }

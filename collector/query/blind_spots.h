@@ -31,8 +31,8 @@ struct blind_spots {
 };
 
 /* The sums are those of evidence->sum. */
-void blind_spots_find(const struct evidence *evidence, const struct sums *sums,
-		      struct blind_spots *ret);
+void blind_spots_find(const struct evidence *evidence, const struct unit_set *units,
+		      const struct sums *sums, struct blind_spots *ret);
 /* For JSON. */
 const char *blind_reason_name(enum blind_reason reason);
 /* Whether the kind timed the waits of these units for all the time that the agent saw. */

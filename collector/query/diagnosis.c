@@ -147,7 +147,7 @@ int diagnosis_make_alone(const struct evidence *evidence, const struct unit_set 
 	*ret = (struct diagnosis){ .evidence = *evidence, .units = units };
 	unit_set_name(units, ret->name);
 	sums_make(evidence->sum, units, &ret->sums);
-	blind_spots_find(evidence, &ret->sums, &ret->blind_spots);
+	blind_spots_find(evidence, units, &ret->sums, &ret->blind_spots);
 	find_states(ret);
 	find_oom_kills(ret);
 	find_earlier_oom_kills(ret);

@@ -101,7 +101,7 @@ int triage_make(const struct evidence *evidence, const struct unit_set *units, s
 	struct sums sums;
 
 	sums_make(evidence->sum, units, &sums);
-	blind_spots_find(evidence, &sums, &triage.blind_spots);
+	blind_spots_find(evidence, units, &sums, &triage.blind_spots);
 	for (size_t i = 0; i < triage.groups.sets.count && err == 0; i++)
 		if (unit_set_at(&triage.groups.sets.items[i], 0)->kind != UNIT_AGENT)
 			err = examine(&triage, &triage.groups.sets.items[i]);

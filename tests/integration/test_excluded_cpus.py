@@ -103,14 +103,18 @@ def test_why_gives_no_all_clear_while_a_thread_starves_there(cgroups, start_agen
     hog.weigh(10_000)
     for unit in hog, victim:
         unit.spawn(workload("burn"), cpus=[1])
+    # The node's waits that are timed outweigh the one that is not.
+    for _ in range(6):
+        cgroups.container().spawn(workload("burn"), cpus=[0])
 
-    def is_said():
-        result = agent.ask("why", victim.path, "--duration", "1s", "--format", "json")
+    def is_said(*whom):
+        result = agent.ask("why", *whom, "--duration", "1s", "--format", "json")
         spots = json.loads(result.stdout)["unmeasured"]
         return "excluded_cpus" in [spot["reason"] for spot in spots]
 
     # Now and then the thread gets a turn, which ends its wait.
-    wait_for(is_said, "a word of the excluded CPU")
+    wait_for(lambda: is_said(victim.path), "a word of the excluded CPU")
+    wait_for(is_said, "a word of it for the node")
 
 
 @pytest.mark.parametrize("cpus, message", [
