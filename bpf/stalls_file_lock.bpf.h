@@ -14,7 +14,9 @@
 #define F_SETLKW 7
 #define F_OFD_SETLKW 38
 #define HOLDER_SLOTS 8192
-#define CONTENDED_FILE_SLOTS 128
+#define CONTENDED_BUCKETS 64
+#define CONTENDED_WAYS 4
+#define CONTENDED_FILES (CONTENDED_BUCKETS * CONTENDED_WAYS)
 #define GRANTS_KEPT 16
 /* How far the lists of a file's locks, a lock's waiters and a task's descriptors are searched. */
 #define LOCKS_SEARCHED 256
@@ -40,14 +42,20 @@ struct grant {
 	__u32 is_flock, is_shared;
 };
 
+/* Says which files the entries of contended_files are for. */
+struct contended_bucket {
+	__u64 inodes[CONTENDED_WAYS];
+	__u64 waited_at_ns[CONTENDED_WAYS];
+};
+
 struct contended_file {
-	__u64 inode;
 	__u64 count; /* of grants, ever */
 	struct grant grants[GRANTS_KEPT];
 };
 
 ARRAY_MAP(lock_holders, struct holder, HOLDER_SLOTS);
-ARRAY_MAP(contended_files, struct contended_file, CONTENDED_FILE_SLOTS);
+ARRAY_MAP(contended_index, struct contended_bucket, CONTENDED_BUCKETS);
+ARRAY_MAP(contended_files, struct contended_file, CONTENDED_FILES);
 
 static __always_inline __u64 holder_hash(__u64 inode, __u64 lock)
 {
@@ -55,17 +63,54 @@ static __always_inline __u64 holder_hash(__u64 inode, __u64 lock)
 			(__u32)LOCK_WORD(lock, pid));
 }
 
-static __always_inline struct contended_file *contended_file_slot(__u64 inode)
+/* The file's entry in contended_files, or CONTENDED_FILES if it has none. */
+__noinline __u32 contended_file_number(__u64 inode)
 {
-	return SLOT_OF(&contended_files, hash_add(0, inode), CONTENDED_FILE_SLOTS);
+	__u32 number = hash_add(0, inode) % CONTENDED_BUCKETS;
+	const struct contended_bucket *bucket = bpf_map_lookup_elem(&contended_index, &number);
+
+	for (__u32 way = 0; bucket && way < CONTENDED_WAYS; way++)
+		if (bucket->inodes[way] == inode)
+			return number * CONTENDED_WAYS + way;
+	return CONTENDED_FILES;
 }
 
-/* NULL if another file has taken the slot. */
-static __always_inline const struct contended_file *grants_of(const struct open_stall *stall)
+/* NULL if other files have displaced it. */
+static __always_inline struct contended_file *grants_on(__u64 inode)
 {
-	const struct contended_file *file = contended_file_slot(stall->lock.inode);
+	__u32 number = contended_file_number(inode);
 
-	return file && file->inode == stall->lock.inode ? file : NULL;
+	return bpf_map_lookup_elem(&contended_files, &number);
+}
+
+/* Keeps a file's grants from now on, in place of those of the file that had a waiter longest ago.
+ */
+__noinline int follow_grants(__u64 inode)
+{
+	__u32 number = hash_add(0, inode) % CONTENDED_BUCKETS, chosen = 0;
+	struct contended_bucket *bucket = bpf_map_lookup_elem(&contended_index, &number);
+	__u64 oldest_ns = ~0ULL;
+	struct contended_file *file;
+
+	if (!bucket)
+		return 0;
+	for (__u32 way = 0; way < CONTENDED_WAYS; way++) {
+		if (bucket->inodes[way] == inode) {
+			bucket->waited_at_ns[way] = bpf_ktime_get_ns();
+			return 0;
+		}
+		if (bucket->waited_at_ns[way] < oldest_ns) {
+			oldest_ns = bucket->waited_at_ns[way];
+			chosen = way;
+		}
+	}
+	number = number * CONTENDED_WAYS + chosen;
+	file = bpf_map_lookup_elem(&contended_files, &number);
+	if (file)
+		file->count = 0;
+	bucket->inodes[chosen % CONTENDED_WAYS] = inode;
+	bucket->waited_at_ns[chosen % CONTENDED_WAYS] = bpf_ktime_get_ns();
+	return 0;
 }
 
 static __always_inline void file_lock_on_request(const struct inode *typed_inode,
@@ -74,7 +119,7 @@ static __always_inline void file_lock_on_request(const struct inode *typed_inode
 {
 	__u64 inode = address_of(typed_inode), lock = address_of(request), hash;
 	__u8 type = LOCK_WORD(lock, type);
-	struct contended_file *file = contended_file_slot(inode);
+	struct contended_file *file;
 	struct holder *holder;
 
 	if (!request || result != 0 || type == F_UNLCK)
@@ -84,7 +129,8 @@ static __always_inline void file_lock_on_request(const struct inode *typed_inode
 	if (!holder)
 		return;
 	*holder = (struct holder){ hash, current_culprit_id() };
-	if (file && file->inode == inode)
+	file = grants_on(inode);
+	if (file)
 		file->grants[__sync_fetch_and_add(&file->count, 1) % GRANTS_KEPT] =
 			(struct grant){ bpf_ktime_get_ns(), holder->culprit, request->fl_start,
 					request->fl_end,    is_flock,	     type == F_RDLCK };
@@ -200,7 +246,7 @@ __noinline int file_lock_find_holder(struct open_stall *stall)
 	holder = file_lock_holder(stall->lock.inode, lock);
 	/* Other locks can push a holder out of its table. While grants are followed, it is known.
 	 */
-	if (holder || !grants_of(stall))
+	if (holder || !grants_on(stall->lock.inode))
 		stall->key.culprit = holder;
 	stall->lock.start = BPF_CORE_READ((struct file_lock *)lock, fl_start);
 	stall->lock.end = BPF_CORE_READ((struct file_lock *)lock, fl_end);
@@ -225,7 +271,6 @@ __noinline int file_lock_describe(struct open_stall *stall, __u32 descriptor, bo
 {
 	const struct file *file = stall ? (void *)file_at(stall->task, descriptor) : NULL;
 	const struct task_struct *task = stall ? (const void *)stall->task : NULL;
-	struct contended_file *slot;
 
 	if (!stall || !file)
 		return 0;
@@ -236,18 +281,14 @@ __noinline int file_lock_describe(struct open_stall *stall, __u32 descriptor, bo
 		.is_flock = is_flock,
 	};
 	stall->key.place = file_place((__u64)file);
-	slot = contended_file_slot(stall->lock.inode);
-	if (slot && slot->inode != stall->lock.inode) {
-		slot->count = 0;
-		slot->inode = stall->lock.inode;
-	}
+	follow_grants(stall->lock.inode);
 	return file_lock_find_holder(stall);
 }
 
 /* If the grant of that age took the lock over, adds the sleep up to then to the holder before. */
 __noinline int file_lock_pass_on(struct open_stall *stall, __u32 age, __u64 now_ns)
 {
-	const struct contended_file *file = stall ? grants_of(stall) : NULL;
+	const struct contended_file *file = stall ? grants_on(stall->lock.inode) : NULL;
 	const struct grant *grant;
 
 	if (!stall || !file || age >= file->count)

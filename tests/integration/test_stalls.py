@@ -63,6 +63,19 @@ for number in range(int(sys.argv[2]) // 10):
     for _ in range(10):
         threading.Thread(target=lock).start()
 print(flush=True)"""
+# Takes 64 file locks at once, says when it has them all, and lets go at a line of input.
+LOCK_EACH = """import fcntl, sys, threading
+files = [open(f"{sys.argv[1]}/{number}", "w") for number in range(64)]
+threads = [threading.Thread(target=fcntl.flock, args=(file, fcntl.LOCK_EX)) for file in files]
+for thread in threads:
+    thread.start()
+print(flush=True)
+for thread in threads:
+    thread.join()
+print(flush=True)
+input()
+for file in files:
+    file.close()"""
 LOCKS = {"flock": "fcntl.flock(f, fcntl.LOCK_EX)", "fcntl": "fcntl.lockf(f, fcntl.LOCK_EX, 10)"}
 
 
@@ -150,6 +163,31 @@ def test_a_holder_stays_known_through_many_locks_on_other_files(agent, cgroups, 
     start_python(cgroups.container(), LOCK_MANY)
 
     assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
+
+
+@pytest.mark.host_only
+def test_handovers_are_followed_on_many_files_at_once(agent, cgroups, tmp_path):
+    def start(unit, queued):
+        process = start_python(unit, LOCK_EACH, tmp_path)
+        wait_for(lambda: sum(path.read_text().startswith("locks_lock_inode_wait") for path in
+                             Path(f"/proc/{process.pid}/task").glob("*/wchan")) == queued)
+        return process
+
+    first, second, waiter = (cgroups.container() for _ in range(3))
+    holder = start(first, 0)
+    holder.stdout.readline()
+    successor, last = start(second, 64), start(waiter, 64)
+    agent.fresh()
+    print(file=holder.stdin, flush=True)
+    successor.stdout.readline()
+    granted_at = time.monotonic()
+    time.sleep(0.1)
+    held = time.monotonic() - granted_at
+    print(file=successor.stdin, flush=True)
+    last.stdout.readline()
+
+    assert agent.fresh().total(BLAME, id=waiter.path, resource="file_lock",
+                               culprit_id=second.path) > 0.93 * 64 * held
 
 
 def test_a_mutex_that_is_never_unlocked(agent, cgroups):
