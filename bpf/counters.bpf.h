@@ -22,6 +22,7 @@
 
 #include "bpf/agent.h"
 #include "bpf/counters_sums.bpf.h"
+#include "bpf/culprit.bpf.h"
 #include "bpf/sampler.bpf.h"
 #include "bpf/switch_cost.h"
 
@@ -266,9 +267,10 @@ __noinline int counters_turn(__u64 cgroup_id, __u64 now)
 	weight = counters_weigh_turn(state, now);
 	if (now && state->cgroup_id != COUNTERS_NOBODY &&
 	    now - state->turn_since >= COUNTERS_LONG_TURN_NS)
-		sampler_exempt(SAMPLER_TURNS, counters_sampling, state->cgroup_id);
+		sampler_exempt(SAMPLER_TURNS, counters_sampling, unit_cgroup_id(state->cgroup_id));
 	if (now && cgroup_id != COUNTERS_NOBODY)
-		next_weight = sampler_weigh_event(SAMPLER_TURNS, counters_sampling, cgroup_id);
+		next_weight = sampler_weigh_event(SAMPLER_TURNS, counters_sampling,
+						  unit_cgroup_id(cgroup_id));
 	if (weight || next_weight || mode.word != state->mode.word) {
 		counters_settle(state, weight);
 		state->read_at = now;

@@ -66,6 +66,11 @@ static __always_inline __u64 unit_cgroup_id(__u64 id)
 	return word ? (id & ~CGROUP_ID_LOW_BITS) | (word & CGROUP_ID_LOW_BITS) : id;
 }
 
+static __always_inline __u64 task_unit_id(const void *task)
+{
+	return unit_cgroup_id(task_cgroup_id(task));
+}
+
 /* The sum's culprit is that of one part, picked at random by their lengths. */
 static __always_inline void stolen_add(struct stolen_time *sum, struct stolen_time part)
 {

@@ -433,6 +433,12 @@ static __noinline void sample_for_profile(void *ctx, const struct sample *sample
 			weighted(sample->wait_ns - sample->queued_ns, sample->weight));
 }
 
+static __always_inline __u32 sample_weight(const struct sample *sample, __u32 second)
+{
+	return wait_weight(SAMPLER_WAITS, second, second ? unit_cgroup_id(sample->cgroup) : 0,
+			   sample->wait_ns);
+}
+
 /* A wait that a signal or a timeout ends has taken its time all the same. */
 SEC("tp_btf/contention_end")
 int lock_end(__u64 *ctx)
@@ -454,8 +460,7 @@ int lock_end(__u64 *ctx)
 		if (sample.wait.holder == LOCK_HOLDER_IS_WAITER)
 			sample.wait.holder = culprit_id(bpf_get_current_task_btf(), sample.cgroup);
 		sample.copy = LOAD(control.active);
-		sample.weight = wait_weight(SAMPLER_WAITS, LOAD(control.sampling), sample.cgroup,
-					    sample.wait_ns);
+		sample.weight = sample_weight(&sample, LOAD(control.sampling));
 		if (sample.weight)
 			add_total(cpu, &sample);
 		if (sample.weight_ns)

@@ -5,6 +5,7 @@
  * are, and each gets a weight that makes up for the others. So a cgroup that causes no load stays
  * exact, and the work for one that does grows with the logarithm of its events.
  *
+ * The programs pass a unit's own cgroup for those within it, so many small ones hide no storm.
  * User space passes the number of the present second, or 0 for no sampling.
  */
 #pragma once

@@ -245,8 +245,7 @@ static __always_inline void sched_on_migration(const struct task_struct___sched 
 		return;
 	entered_ns = cost_enter(cost);
 	__sync_fetch_and_add(&cpu->migrations, 1);
-	sched_account(cpu, cpu_number, task, unit_cgroup_id(task_cgroup_id((const void *)task)),
-		      task->se.cfs_rq->rq->clock, false);
+	sched_account(cpu, cpu_number, task, task_unit_id(task), task->se.cfs_rq->rq->clock, false);
 	__sync_fetch_and_add(&cpu->migrations, -1);
 	cost_leave(cost, entered_ns);
 }

@@ -100,9 +100,10 @@ __noinline int interrupt_add(__u64 ns, __u64 owner, __u32 vector)
 	if (task->flags & PF_KTHREAD || !task->pid)
 		return 0;
 	key.victim = task_cgroup_id((const void *)task);
-	if (key.victim != owner)
-		stall_add_own(&key, ns,
-			      wait_weight(SAMPLER_INTERRUPTS, stall_sampling, key.victim, ns));
+	if (key.victim == owner)
+		return 0;
+	key.victim = unit_cgroup_id(key.victim);
+	stall_add_own(&key, ns, wait_weight(SAMPLER_INTERRUPTS, stall_sampling, key.victim, ns));
 	return 0;
 }
 

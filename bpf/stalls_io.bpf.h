@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "bpf/stalls_tables.bpf.h"
+#include "bpf/stalls_notes.bpf.h"
 
 #define REQUEST_WAYS 4
 /* To a new request, one of its own owner's seems this much older than it is. */
@@ -168,7 +168,7 @@ static __always_inline void io_on_bio(const struct bio *bio)
 		return;
 	note_disk(disk_of(bio->bi_bdev->bd_disk),
 		  (bio->bi_opf & REQ_OP_MASK) == REQ_OP_READ ? DISK_READ : DISK_WRITTEN);
-	io_group_enter(current_io_group(), task_cgroup_id(bpf_get_current_task_btf()));
+	io_group_enter(current_io_group(), task_unit_id(current_task()));
 }
 
 /* The I/O cgroup that a loop device's worker has taken on. */

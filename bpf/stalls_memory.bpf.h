@@ -2,7 +2,7 @@
 /* Times reclaim and compaction in the tasks that must do them, and notes OOM kills. */
 #pragma once
 
-#include "bpf/stalls_tables.bpf.h"
+#include "bpf/stalls_notes.bpf.h"
 
 ARRAY_MAP(oom_kills, struct oom_kill, OOM_SLOTS);
 
@@ -53,7 +53,7 @@ static __always_inline void memory_on_end(void *context)
 
 	if (!note || !note->reclaim)
 		return;
-	key.victim = task_cgroup_id((const void *)task);
+	key.victim = task_unit_id(task);
 	key.reason = note->reclaim;
 	note->reclaim = 0;
 	ns = ns_between(note->reclaim_clock_ns, reclaim_clock_ns(task));

@@ -227,11 +227,11 @@ static __always_inline void sleep_on_switch(void *context, bool is_preempted)
 		if (stall.key.reason == STALL_NONE)
 			return;
 		stall.started_ns = bpf_ktime_get_ns();
-		stall.key.victim = task_cgroup_id((const void *)task);
+		stall.key.victim = task_unit_id(task);
 	} else {
 		/* First, since the kernel has stopped counting the task's CPU time already. */
 		stall.started_ns = bpf_ktime_get_ns();
-		stall.key.victim = task_cgroup_id((const void *)task);
+		stall.key.victim = task_unit_id(task);
 		if (describe_uninterruptible(&stall, true, call.number >= 0, state))
 			stall.key.place = stack_place(context);
 	}
@@ -259,7 +259,7 @@ __noinline int sleep_adopt(__u64 address)
 		(__u64)BPF_CORE_READ(task, stack) -
 		(__u64)BPF_CORE_READ((struct task_struct___stalls *)bpf_get_current_task(), stack);
 	stall.switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
-	stall.key.victim = probe_cgroup_id((const void *)task);
+	stall.key.victim = unit_cgroup_id(probe_cgroup_id((const void *)task));
 	state = BPF_CORE_READ(task, __state);
 	stall.tid = BPF_CORE_READ(task, pid);
 	if (BPF_CORE_READ(task, flags) & PF_KTHREAD)

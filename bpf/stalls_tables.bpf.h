@@ -10,7 +10,6 @@
 #include "bpf/stalls.h"
 #include "bpf/wait_sample.bpf.h"
 
-#define NOTE_SLOTS 16384
 #define LOCAL_PROBES 4
 
 #define ARRAY_MAP(name, value_type, slots)        \
@@ -27,27 +26,6 @@
 		__u32 index_ = (hash) % (slots);   \
 		bpf_map_lookup_elem(map, &index_); \
 	})
-
-enum disk_use {
-	DISK_WRITTEN,
-	DISK_READ,
-	DISK_DIRTIED,
-};
-
-/* What a task did lately, which explains its next sleep. A task may lose it to another. */
-struct task_note {
-	__u32 tid;
-	__u32 disk;
-	__u16 epoch;
-	__u16 sleeps;	   /* how often it had slept when it last used the disk or waited for it */
-	__u8 use;	   /* enum disk_use */
-	__u8 is_unawaited; /* it has not slept since that use */
-	__u8 reclaim;	   /* the enum stall_reason of the reclaim that it is in, or 0 */
-	__u8 last_reclaim; /* the same for the last that it began */
-	/* When that began, less the time since then in which the task had no CPU. */
-	__u64 reclaim_clock_ns;
-	__u64 works_for; /* a flusher thread: who dirtied the file that it writes back */
-};
 
 /* A sleep in progress. */
 struct open_stall {
@@ -113,8 +91,6 @@ struct {
 	__type(value, __u64);
 } stall_losses SEC(".maps");
 
-ARRAY_MAP(task_notes, struct task_note, NOTE_SLOTS);
-
 const volatile struct stall_syscalls syscalls = {};
 const volatile __u32 stall_sums_entries = 1;
 
@@ -161,22 +137,6 @@ static __always_inline struct task_struct___stalls *current_task(void)
 static __always_inline __u64 queue_clock_ns(const struct task_struct___stalls *task)
 {
 	return bpf_core_field_exists(task->se.cfs_rq) ? task->se.cfs_rq->rq->clock : 0;
-}
-
-static __always_inline struct task_note *note_find(__u32 tid)
-{
-	struct task_note *note = SLOT_OF(&task_notes, tid, NOTE_SLOTS);
-
-	return note && note->tid == tid && note->epoch == stall_epoch ? note : NULL;
-}
-
-static __always_inline struct task_note *note_claim(__u32 tid)
-{
-	struct task_note *note = SLOT_OF(&task_notes, tid, NOTE_SLOTS);
-
-	if (note && (note->tid != tid || note->epoch != stall_epoch))
-		*note = (struct task_note){ tid, .epoch = stall_epoch };
-	return note;
 }
 
 /* NULL if the key has no entry, and that amount does not get it one. */

@@ -23,6 +23,7 @@ BLAME = "cgmeter_blame_seconds_total"
 SAMPLED = "cgmeter_agent_sampled_seconds_total"
 PAUSED = "cgmeter_agent_paused_seconds_total"
 LOCKS = Path("/proc/locks")
+NOTE_SLOTS = 16384  # as in bpf/stalls_notes.bpf.h
 
 
 def config(budget=0.02):
@@ -114,6 +115,24 @@ def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent)
         assert count(metrics, unit, "context-switches") == pytest.approx(turns, rel=0.15)
         assert count(metrics, unit, "cpu-clock") == pytest.approx(ran * 1e9, rel=0.15)
     agent.wait_log("sched: every event is measured again")
+
+
+def test_a_storm_that_is_spread_over_child_cgroups_is_sampled(cgroups, units, start_agent):
+    """No one of them has enough switches."""
+    [unit] = units("many")
+    agent = start_agent(config())
+    children = [cgroups.make(f"{Path(unit.path).name}/{number}") for number in range(1000)]
+    crowd = unit.spawn(workload("crowd"), 2000, 0, cpus=[1])
+    crowd.stdin.write("".join(f"{child.dir}\n" for child in children))
+    crowd.stdin.close()
+    crowd.stdout.readline()
+    wait_sampling(agent, "counters")
+    wait_for(lambda: why(agent, unit)["counters_are_estimates"], "sampled counters")
+    freeze(unit)
+    turns = sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[2]) for child in children
+                for pid in Path(child.dir, "cgroup.procs").read_text().split())
+
+    assert count(agent.fresh(), unit, "context-switches") == pytest.approx(turns, rel=0.15)
 
 
 def test_turns_that_are_not_short_keep_their_counters_while_others_are_sampled(units, start_agent):
@@ -215,6 +234,25 @@ def test_hundreds_of_requests_in_flight_are_counted(units, start_agent):
 
     assert agent.fresh().total("cgmeter_io_bytes_total", id=reader.path) == pytest.approx(
         size, rel=0.005)
+
+
+def test_threads_with_ids_of_one_slot_each_know_their_disk(units, start_agent):
+    agent = start_agent(config("off"))
+    readers = units("first", "second")
+    with quick_disk() as disk:
+        low = next(pid for pid in range(9000, 16000) if not any(
+            os.path.exists(f"/proc/{each}") for each in (pid, pid + NOTE_SLOTS)))
+        for cpu, unit in enumerate(readers):
+            unit.spawn(workload("with_pid"), low + cpu * NOTE_SLOTS, workload("waiter"), "-f", disk,
+                       "direct", cpus=[cpu])
+        agent.wait(lambda m: all(waited(m, unit, "io") > 0.5 for unit in readers), "their waits")
+        metrics = agent.fresh()
+        for unit in readers:
+            unit.remove()
+
+    for unit in readers:
+        unknown = metrics.total(BLAME, id=unit.path, resource="io", cause="unknown")
+        assert unknown < 0.01 * waited(metrics, unit, "io")
 
 
 @pytest.mark.parametrize("kind, source, resource", [
