@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The sleeps in progress. A task's sleep is in the slot of an array that its id points to, which
- * takes no lock. If another task has that slot, it is in a hash map, which no one unit may
- * fill.
+ * takes no lock. If another task has that slot, it is in a hash map, which no one unit may fill.
+ * Of a unit that holds much of that, a sample gets in.
  *
  * A sleep's since_ns decides who may touch it. It is STALL_FREE in a slot without one, and whoever
  * exchanges it for STALL_CLOSED has the sleep to itself.
@@ -14,6 +14,7 @@
 
 #define STALL_FREE 0
 #define STALL_CLOSED (~0ULL)
+#define CROWD_STEPS 8
 
 /* Threads with consecutive ids must not share a cache line. */
 struct stall_slot {
@@ -54,6 +55,11 @@ static __always_inline bool stall_is_open(__u64 since_ns)
 	return since_ns != STALL_FREE && since_ns != STALL_CLOSED;
 }
 
+static __always_inline bool stall_is_in_reclaim(const struct open_stall *stall)
+{
+	return stall->key.reason >= STALL_LIMIT_RECLAIM && stall->key.reason <= STALL_COMPACTION;
+}
+
 static __always_inline struct open_stall *stall_in_slot(__u32 tid)
 {
 	struct stall_slot *slot = slot_of_task(tid);
@@ -79,6 +85,27 @@ static __always_inline void count_displaced(__u32 tid, __u32 counter, __s32 chan
 	occupancy_add(&stalls_occupancy, counter, change);
 }
 
+/*
+ * Once a unit holds as many entries as are free, one of its sleeps in two gets one. That halves
+ * CROWD_STEPS times until its share is used up, which is then enough for 16 times the map's size.
+ * The pick is by a hash, so that adopting a sleep again gives it no second chance. A sleep within
+ * reclaim that is left out would count in the reclaim's time as well.
+ */
+__noinline __u32 crowd_weight(const struct open_stall *stall)
+{
+	__u32 held, free = stalls_open_entries - stalls_occupancy.total, every;
+
+	if (!stall || stall_is_in_reclaim(stall))
+		return WEIGHT_ONE;
+	held = stalls_occupancy.counters[stall->counter % OCCUPANCY_COUNTERS];
+	if (held < free || held >= OCCUPANCY_HELD_PER_FREE * free)
+		return WEIGHT_ONE;
+	every = 2U << 2 * CROWD_STEPS * (held - free) / (held + free);
+	return hash_add(hash_add(0, stall->tid), stall->switches) >> 32 & (every - 1)
+		       ? 0
+		       : every << WEIGHT_BITS;
+}
+
 static __always_inline void stall_open_in_hash(struct open_stall *stall, bool may_replace)
 {
 	__u32 tid = stall->tid;
@@ -92,6 +119,9 @@ static __always_inline void stall_open_in_hash(struct open_stall *stall, bool ma
 		return;
 	}
 	stall->counter = occupancy_counter(stall->task);
+	stall->weight = crowd_weight(stall);
+	if (!stall->weight)
+		return;
 	if (occupancy_has_room(&stalls_occupancy, stall->counter, stalls_open_entries) &&
 	    bpf_map_update_elem(&stalls_open, &tid, stall, BPF_NOEXIST) == 0)
 		count_displaced(tid, stall->counter, 1);

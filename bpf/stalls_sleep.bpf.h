@@ -342,11 +342,12 @@ static __always_inline void sleep_on_wakeup(const struct task_struct___stalls *t
 		return;
 	now_ns = bpf_ktime_get_ns();
 	add_switch_lag(&stall, task, now_ns);
-	stall.weight = wait_weight(SAMPLER_WAITS, stall_sampling, stall.key.victim,
-				   ns_between(stall.started_ns, now_ns));
+	if (stall.weight == WEIGHT_ONE)
+		stall.weight = wait_weight(SAMPLER_WAITS, stall_sampling, stall.key.victim,
+					   ns_between(stall.started_ns, now_ns));
 	if (stall.weight)
 		sleep_add(&stall, now_ns, true);
-	if (stall.key.reason < STALL_LIMIT_RECLAIM || stall.key.reason > STALL_COMPACTION)
+	if (!stall_is_in_reclaim(&stall))
 		return;
 	note = note_find(stall.tid);
 	if (note)

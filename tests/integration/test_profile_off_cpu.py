@@ -4,7 +4,6 @@ import os
 import shlex
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 from harness import wait_for, workload
 from harness.agent import WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
+from harness.locks import park_on_a_mutex
 from harness.past import measuring, parsed
 from harness.profiles import Recording, pprof_texts, pushed_series
 
@@ -27,16 +27,6 @@ FOR_EVER_US = 3600_000_000
 # Waits once, for 0.3 s, for a lock that it holds itself.
 OWN_LOCK = 'exec 9>"$0"; flock 9; exec 8>"$0"; ! flock -w 0.3 8'
 # That many threads start in pthread_mutex_lock(), on a mutex that is taken.
-CROWD_ON_A_MUTEX = """import ctypes, sys
-libc, mutex, options = ctypes.CDLL(None), *(ctypes.create_string_buffer(128) for _ in "12")
-libc.pthread_mutex_lock(mutex)
-libc.pthread_attr_init(options)
-libc.pthread_attr_setstacksize(options, 131072)
-for _ in range(int(sys.argv[1])):
-    assert not libc.pthread_create(ctypes.byref(ctypes.c_ulong()), options,
-                                   libc.pthread_mutex_lock, mutex)
-print(flush=True)
-input()"""
 # Each unit's wait: its resource, its leaf frame, and frames of its stack. The workloads are built
 # without frame pointers.
 WAITS = {
@@ -193,10 +183,12 @@ def test_waits_keep_their_time_and_culprit_while_the_rings_are_full(cgroups, tmp
 
 @pytest.mark.host_only
 def test_more_waiters_than_there_is_room_for_keep_their_time(cgroups, tmp_path):
-    unit, count = cgroups.named("app"), 10_000
-    process = unit.spawn(sys.executable, "-I", "-S", "-c", CROWD_ON_A_MUTEX, count)
-    process.stdout.readline()
-    with Recording(tmp_path / "waits.folded", "--off-cpu", "--stack-size", "0", unit.path) as made:
+    unit, count, config = cgroups.named("app"), 10_000, tmp_path / "config.yaml"
+    park_on_a_mutex(unit, count)
+    # So that each is timed, and not a sample of them.
+    config.write_text("mutex: {map_entries: 32768}")
+    with Recording(tmp_path / "waits.folded", "--off-cpu", "--stack-size", "0", "--config", config,
+                   unit.path) as made:
         time.sleep(1)
     stacks = made.stacks("app")
     with_stacks = stacks.having("[wait mutex]") - stacks.having("[stack lost]", "[wait mutex]")

@@ -17,6 +17,7 @@ import pytest
 from harness import IN_GUEST, wait_for, workload
 from harness.agent import WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
+from harness.locks import park_on_a_mutex
 from harness.past import measuring, parsed
 
 pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
@@ -237,9 +238,26 @@ def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_age
     else:
         crowded.spawn("unshare", "--pid", "--kill-child", sys.executable, "-c", PARK,
                       tmp_path / "crowded", threads, crowded.dir).stdout.readline()
-        agent.wait(lambda m: m.total(LOST, source="file_lock", reason="map_full"), "a full map")
+        assert why(agent, crowded)["file_lock_wait_is_estimate"]
         holder, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
         assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("count, are_first", [(3500, False), (10_000, False), (10_000, True)])
+def test_more_waiting_threads_than_entries_are_sampled(cgroups, start_agent, count, are_first):
+    unit = cgroups.container()
+    if are_first:
+        park_on_a_mutex(unit, count)
+    agent = start_agent(ALL)
+    if not are_first:
+        park_on_a_mutex(unit, count)
+    answer, is_sampled = why(agent, unit), count > 5000
+
+    assert answer["mutex_wait_is_estimate"] == is_sampled
+    assert answer["mutex_wait_seconds"] / answer["duration_seconds"] == pytest.approx(count,
+                                                                                      rel=0.15)
+    assert agent.fresh().total(LOST, source="mutex", reason="map_full") == 0
 
 
 def test_a_starved_thread_waits_in_each_frame(agent, cgroups):

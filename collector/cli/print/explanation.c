@@ -167,8 +167,7 @@ static void write_waits(const struct diagnosis *diagnosis, int kind, struct buf 
 	buf_add_text(text, ". ");
 	if (is_estimate)
 		buf_add_text(text,
-			     "That is an estimate: it waited so often that the short waits were "
-			     "sampled. ");
+			     "That is an estimate: it had so many waits that they were sampled. ");
 	if (!resource->in_trouble && load->costly < load->waited / 2)
 		buf_printf(text, "These waits took %s on average, as is normal %s. ",
 			   SECONDS(load->waited / (double)count), words->ordinary_reason);

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,16 @@ URGENT = ["nice", "-n", "-15"]
 WRITE_FUNCTIONS = {"shmem_file_write_iter", "generic_file_write_iter"}
 
 needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="BPF knows only cgroup v2")
+CROWD_ON_A_MUTEX = """import ctypes, sys
+libc, mutex, options = ctypes.CDLL(None), *(ctypes.create_string_buffer(128) for _ in "12")
+libc.pthread_mutex_lock(mutex)
+libc.pthread_attr_init(options)
+libc.pthread_attr_setstacksize(options, 131072)
+for _ in range(int(sys.argv[1])):
+    assert not libc.pthread_create(ctypes.byref(ctypes.c_ulong()), options,
+                                   libc.pthread_mutex_lock, mutex)
+print(flush=True)
+input()"""
 
 
 def config(**locks):
@@ -85,3 +96,8 @@ def locks_report(agent, *arguments):
     with locks_command(agent.listen, "--format", "json", *arguments) as output:
         yield report
     report.update(json.loads(output[0]))
+
+
+def park_on_a_mutex(cgroup, count):
+    """That many threads wait for good."""
+    cgroup.spawn(sys.executable, "-I", "-S", "-c", CROWD_ON_A_MUTEX, count).stdout.readline()
