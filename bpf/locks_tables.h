@@ -76,7 +76,7 @@ struct place {
 	bool claimed; /* the caller describes the new entry and then lists it */
 };
 
-static __always_inline void *entry_get(enum lock_table table, __u64 key, bool may_claim,
+static __always_inline bool place_find(enum lock_table table, __u64 key, bool may_claim,
 				       struct place *place)
 {
 	key |= 1;
@@ -87,17 +87,37 @@ static __always_inline void *entry_get(enum lock_table table, __u64 key, bool ma
 		place->index = probe_index(key, probe, lock_table_entries(table, map_entries));
 		entry = entry_at(table, place->copy, place->index);
 		if (!entry)
-			return NULL;
+			return false;
 		found = LOAD(entry->key);
 		if (!found && !may_claim)
-			return NULL;
+			return false;
 		if (!found)
 			found = __sync_val_compare_and_swap(&entry->key, 0, key);
 		place->claimed = !found;
 		if (!found || found == key)
-			return entry;
+			return true;
 	}
-	return NULL;
+	return false;
+}
+
+/* Global functions, or the verifier would go through what follows once for each probe. */
+__noinline int total_place_find(__u64 key, bool may_claim, struct place *place)
+{
+	return place && place_find(LOCK_TOTALS, key, may_claim, place);
+}
+
+__noinline int caller_place_find(__u64 key, bool may_claim, struct place *place)
+{
+	return place && place_find(LOCK_CALLERS, key, may_claim, place);
+}
+
+static __always_inline void *entry_get(enum lock_table table, __u64 key, bool may_claim,
+				       struct place *place)
+{
+	bool is_found = table == LOCK_TOTALS ? total_place_find(key, may_claim, place)
+					     : caller_place_find(key, may_claim, place);
+
+	return is_found ? entry_at(table, place->copy, place->index) : NULL;
 }
 
 static __always_inline void entry_list(enum lock_table table, const struct place *place)
@@ -314,10 +334,13 @@ static __always_inline void total_add(struct lock_total *total, struct sample *s
 		sample->weight_ns = weigh(total, ns, is_shared);
 }
 
-static __noinline void add_to_any_total(struct lock_cpu *cpu, struct sample *sample)
+__noinline int add_to_any_total(struct lock_cpu *cpu, struct sample *sample)
 {
-	struct lock_total *total = total_get(cpu, sample, unit_cgroup_id(sample->wait.holder));
+	struct lock_total *total;
 
+	if (!cpu || !sample)
+		return 0;
+	total = total_get(cpu, sample, unit_cgroup_id(sample->wait.holder));
 	if (!total && sample->wait.holder) {
 		total = total_get(cpu, sample, 0);
 		if (total)
@@ -327,6 +350,7 @@ static __noinline void add_to_any_total(struct lock_cpu *cpu, struct sample *sam
 		total_add(total, sample, true);
 	else
 		lose(cpu, LOCK_LOSS_TOTALS, 1);
+	return 0;
 }
 
 static __always_inline void add_total(struct lock_cpu *cpu, struct sample *sample)

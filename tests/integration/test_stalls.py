@@ -130,6 +130,16 @@ def assert_stuck(answer, resource, cause, culprit=None):
     assert sum(cause["seconds"] for cause in answer["causes"]) < 1.05 * verdict["seconds"]
 
 
+def test_each_program_is_far_from_the_verifiers_limit(agent):
+    """That is a million instructions, and another kernel may need many times as many."""
+    held = subprocess.run(["grep", "-rsh", "^verified_insns", f"/proc/{agent.process.pid}/fdinfo"],
+                          stdout=subprocess.PIPE, text=True, check=False).stdout
+
+    assert "unavailable" not in [sample.labels["state"] for sample in
+                                 agent.fresh().select("cgmeter_agent_source_state")], agent.log
+    assert max(map(int, re.findall(r"\d+", held))) < 100_000
+
+
 @pytest.mark.parametrize("name", LOCKS)
 def test_a_wait_from_before_the_agent_has_its_holder(agent, name):
     holder, waiter = agent.early_pairs[name]
