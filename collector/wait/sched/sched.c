@@ -257,12 +257,13 @@ static void sched_drain(void *state)
 
 	visit_cpus(sched);
 	sched->env->sync_units(sched->env);
+	/* Not after its use, since clearing it brings it into the cache. */
+	idmap_clear(&sched->pair_numbers);
 	drain_local_tables(sched, copy);
 	drain_spills(sched, copy);
 	array_for_each(pair, &sched->pairs)
 		record_pair(sched, pair, elapsed_ns);
 	sched->pairs.count = 0;
-	idmap_clear(&sched->pair_numbers);
 	array_for_each(victim, &sched->victims) {
 		record_unpaired(sched, victim);
 		victim->unit->slots[sched->env->slot] = NULL;
