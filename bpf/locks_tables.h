@@ -73,7 +73,8 @@ static __always_inline struct lock_entry *entry_at(enum lock_table table, __u32 
 struct place {
 	__u32 copy;
 	__u32 index;
-	bool claimed; /* the caller describes the new entry and then lists it */
+	/* The caller describes a new entry and then lists it. Older verifiers refuse padding. */
+	__u32 claimed;
 };
 
 static __always_inline bool place_find(enum lock_table table, __u64 key, bool may_claim,
