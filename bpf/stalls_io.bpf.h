@@ -134,8 +134,10 @@ __noinline __u64 io_group_enter(__u64 serial, __u64 cgroup)
 	if (!group && serial) {
 		bpf_map_update_elem(&io_groups, &serial, &(struct io_group){ cgroup }, BPF_NOEXIST);
 	} else if (group && group->owner != cgroup) {
+		/* It may be the same cgroup, whose unit is known by now. */
+		if (unit_cgroup_id(group->owner) != cgroup)
+			group->shared_at_ns = bpf_ktime_get_ns();
 		group->owner = cgroup;
-		group->shared_at_ns = bpf_ktime_get_ns();
 	}
 	return serial;
 }
