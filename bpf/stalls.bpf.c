@@ -56,6 +56,8 @@ int stall_adopt(__u64 *args)
 {
 	struct pid_search search = { .next = args[0] };
 
+	if (search.next == 1 && stalls_occupancy.total)
+		bpf_for_each_map_elem(&stalls_open, drop_if_sampled, NULL, 0);
 	bpf_loop(PIDS_PER_RUN, adopt_next, &search, 0);
 	return (int)search.next;
 }

@@ -2,7 +2,7 @@
 /*
  * The sleeps in progress. A task's sleep is in the slot of an array that its id points to, which
  * takes no lock. If another task has that slot, it is in a hash map, which no one unit may fill.
- * Of a unit that holds much of that, a sample gets in.
+ * Of a unit's sleeps for one reason, a sample gets in once they hold much of that.
  *
  * A sleep's since_ns decides who may touch it. It is STALL_FREE in a slot without one, and whoever
  * exchanges it for STALL_CLOSED has the sleep to itself.
@@ -76,6 +76,12 @@ static __always_inline struct open_stall *stall_in_hash(__u32 tid)
 	return slot && slot->displaced ? bpf_map_lookup_elem(&stalls_open, &tid) : NULL;
 }
 
+/* One for each reason, so that a unit's crowd on a mutex does not hide its one wait for a disk. */
+static __always_inline __u32 stall_counter(const struct open_stall *stall)
+{
+	return occupancy_counter(stall->task) + stall->key.reason;
+}
+
 static __always_inline void count_displaced(__u32 tid, __u32 counter, __s32 change)
 {
 	struct stall_slot *slot = slot_of_task(tid);
@@ -86,10 +92,9 @@ static __always_inline void count_displaced(__u32 tid, __u32 counter, __s32 chan
 }
 
 /*
- * Once a unit holds as many entries as are free, one of its sleeps in two gets one. That halves
+ * Once a counter holds as many entries as are free, one of its sleeps in two gets one. That halves
  * CROWD_STEPS times until its share is used up, which is then enough for 16 times the map's size.
- * The pick is by a hash, so that adopting a sleep again gives it no second chance. A sleep within
- * reclaim that is left out would count in the reclaim's time as well.
+ * A sleep within reclaim that is left out would count in the reclaim's time as well.
  */
 __noinline __u32 crowd_weight(const struct open_stall *stall)
 {
@@ -101,9 +106,7 @@ __noinline __u32 crowd_weight(const struct open_stall *stall)
 	if (held < free || held >= OCCUPANCY_HELD_PER_FREE * free)
 		return WEIGHT_ONE;
 	every = 2U << 2 * CROWD_STEPS * (held - free) / (held + free);
-	return hash_add(hash_add(0, stall->tid), stall->switches) >> 32 & (every - 1)
-		       ? 0
-		       : every << WEIGHT_BITS;
+	return bpf_get_prandom_u32() & (every - 1) ? 0 : every << WEIGHT_BITS;
 }
 
 static __always_inline void stall_open_in_hash(struct open_stall *stall, bool may_replace)
@@ -118,7 +121,7 @@ static __always_inline void stall_open_in_hash(struct open_stall *stall, bool ma
 			stall_lose(STALL_LOST_STARTS);
 		return;
 	}
-	stall->counter = occupancy_counter(stall->task);
+	stall->counter = stall_counter(stall);
 	stall->weight = crowd_weight(stall);
 	if (!stall->weight)
 		return;
@@ -181,4 +184,16 @@ static __always_inline bool stall_take(struct open_stall *open, __u32 tid, bool 
 	ret->since_ns = found_ns;
 	stall_remove(open, tid, is_in_slot);
 	return true;
+}
+
+/* An adoption finds the sleeps that a sampled one stands for, and so must make a new sample. */
+static long drop_if_sampled(void *map __attribute__((unused)),
+			    const __u32 *tid __attribute__((unused)), struct open_stall *open,
+			    void *unused __attribute__((unused)))
+{
+	struct open_stall stall;
+
+	if (open->weight != WEIGHT_ONE)
+		stall_take(open, open->tid, false, &stall);
+	return 0;
 }

@@ -364,9 +364,9 @@ static __always_inline bool still_sleeps(const struct open_stall *stall, __u32 t
 }
 
 /* A search can be long. Of a unit's thousands of waiters, a sample gets one in each frame. */
-static __always_inline bool is_holder_search_due(__u64 task)
+static __always_inline bool is_holder_search_due(const struct open_stall *stall)
 {
-	__u32 held = stalls_occupancy.counters[occupancy_counter(task) % OCCUPANCY_COUNTERS];
+	__u32 held = stalls_occupancy.counters[stall_counter(stall) % OCCUPANCY_COUNTERS];
 
 	return held <= HOLDER_SEARCHES || bpf_get_prandom_u32() % held < HOLDER_SEARCHES;
 }
@@ -412,8 +412,10 @@ static __always_inline long sleep_catch_up(struct open_stall *open, bool is_in_s
 	sleep_add(&stall, now_ns, false);
 	if (stall.key.reason != STALL_FILE_LOCK)
 		return 0;
-	if (is_holder_search_due(stall.task))
+	if (is_holder_search_due(&stall)) {
 		file_lock_find_holder(&stall);
+		follow_grants(stall.lock.inode);
+	}
 	if (open->since_ns == now_ns) {
 		open->key.culprit = stall.key.culprit;
 		open->lock = stall.lock;

@@ -26,7 +26,6 @@ WAITER = workload("waiter")
 FOR_EVER_US = 3600_000_000
 # Waits once, for 0.3 s, for a lock that it holds itself.
 OWN_LOCK = 'exec 9>"$0"; flock 9; exec 8>"$0"; ! flock -w 0.3 8'
-# That many threads start in pthread_mutex_lock(), on a mutex that is taken.
 # Each unit's wait: its resource, its leaf frame, and frames of its stack. The workloads are built
 # without frame pointers.
 WAITS = {

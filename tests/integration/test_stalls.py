@@ -130,8 +130,10 @@ def assert_stuck(answer, resource, cause, culprit=None):
     assert sum(cause["seconds"] for cause in answer["causes"]) < 1.05 * verdict["seconds"]
 
 
-def test_each_program_is_far_from_the_verifiers_limit(agent):
+def test_each_program_is_far_from_the_verifiers_limit(receiver, start_agent):
     """That is a million instructions, and another kernel may need many times as many."""
+    agent = start_agent({**ALL, "counters": True, "profile": {"enabled": True, "off_cpu": True},
+                         "push": [{"url": receiver.origin, "protocol": "pyroscope"}]})
     held = subprocess.run(["grep", "-rsh", "^verified_insns", f"/proc/{agent.process.pid}/fdinfo"],
                           stdout=subprocess.PIPE, text=True, check=False).stdout
 
@@ -268,6 +270,26 @@ def test_more_waiting_threads_than_entries_are_sampled(cgroups, start_agent, cou
     assert answer["mutex_wait_seconds"] / answer["duration_seconds"] == pytest.approx(count,
                                                                                       rel=0.15)
     assert agent.fresh().total(LOST, source="mutex", reason="map_full") == 0
+
+
+@pytest.mark.host_only
+def test_a_crowd_hides_no_other_wait_and_is_adopted_once(cgroups, start_agent, tmp_path):
+    unit, holder = cgroups.container(), cgroups.container()
+    agent = start_agent({**ALL, "memory": False})
+    earlier = park_on_a_mutex(unit, 4000)
+    park_on_a_mutex(unit, 6000)
+    start_python(holder, HOLD.format(LOCKS["flock"]), tmp_path / "lock")
+    start_python(unit, WAIT.format(LOCKS["flock"]), tmp_path / "lock")
+    earlier.kill()
+    earlier.wait()
+    # A kind that starts looks for sleeps in progress.
+    agent.reload(ALL)
+    answer = why(agent, unit)
+
+    for kind, threads in ("mutex", 6000), ("file_lock", 1):
+        assert answer[f"{kind}_wait_seconds"] / answer["duration_seconds"] == pytest.approx(
+            threads, rel=0.2)
+    assert not answer["file_lock_wait_is_estimate"]
 
 
 def test_a_starved_thread_waits_in_each_frame(agent, cgroups):

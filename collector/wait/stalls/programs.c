@@ -158,7 +158,8 @@ int stall_programs_run(struct stall_programs *programs, unsigned int parts)
 
 int stall_programs_adopt(const struct stall_programs *programs)
 {
-	int pid = 1;
+	/* The sampled sleeps are replaced, so their time so far is counted first. */
+	int err = stall_programs_catch_up(programs), pid = err < 0 ? err : 1;
 
 	while (pid > 0)
 		pid = bpf_run(programs->bpf->progs.stall_adopt, pid);

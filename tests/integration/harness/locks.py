@@ -27,6 +27,7 @@ URGENT = ["nice", "-n", "-15"]
 WRITE_FUNCTIONS = {"shmem_file_write_iter", "generic_file_write_iter"}
 
 needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="BPF knows only cgroup v2")
+# That many threads start in pthread_mutex_lock(), on a mutex that is taken.
 CROWD_ON_A_MUTEX = """import ctypes, sys
 libc, mutex, options = ctypes.CDLL(None), *(ctypes.create_string_buffer(128) for _ in "12")
 libc.pthread_mutex_lock(mutex)
@@ -99,5 +100,7 @@ def locks_report(agent, *arguments):
 
 
 def park_on_a_mutex(cgroup, count):
-    """That many threads wait for good."""
-    cgroup.spawn(sys.executable, "-I", "-S", "-c", CROWD_ON_A_MUTEX, count).stdout.readline()
+    """That many threads wait until the process ends."""
+    process = cgroup.spawn(sys.executable, "-I", "-S", "-c", CROWD_ON_A_MUTEX, count)
+    process.stdout.readline()
+    return process
