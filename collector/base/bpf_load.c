@@ -190,8 +190,11 @@ int bpf_load_failed(int err, const char *step, struct error *error)
 	else if (err == -EPERM)
 		hint = "a security module forbids it; before Linux 5.11, so does a low `ulimit -l` "
 		       "without CAP_SYS_RESOURCE";
-	else if (err == -ENOMEM || err == -E2BIG)
+	else if (err == -ENOMEM)
 		hint = "make the maps smaller or raise the memory limit";
+	else if (err == -E2BIG)
+		hint = "a map is too large, or a program too complex for this kernel; --verbose "
+		       "shows which";
 	return error_set(error, err, "cannot %s: %s; %s", step, strerror(-err), hint);
 }
 
