@@ -24,18 +24,11 @@ char name[CGROUP_NAME_BYTES] __attribute__((aligned(8))) = {};
 __u64 stat_words[STAT_WORDS_MAX] = {};
 __u64 probe_address = 0;
 
-#define CONTROLLER_ID(id)                                                      \
-	(bpf_core_enum_value_exists(enum cgroup_subsys_id___stats, id)         \
-		 ? (int)bpf_core_enum_value(enum cgroup_subsys_id___stats, id) \
-		 : -1)
-
 /* `visible` has a bit for each controller whose files are there. A css can exist without them. */
 static __always_inline const void *find_css(const struct cgroup___stats *cgroup, __u32 visible,
 					    int id)
 {
-	if (id < 0 || !(visible >> id & 1))
-		return NULL;
-	return (const void *)read_word((__u64)&cgroup->subsys + id * sizeof(void *));
+	return id >= 0 && visible >> id & 1 ? cgroup_css(cgroup, id) : NULL;
 }
 
 static __always_inline __u32 read_time(const struct cgroup___stats *cgroup)
@@ -189,9 +182,7 @@ static __always_inline __u32 read_memory(const struct mem_cgroup *group, bool is
 		parts.memory.reservation = BPF_CORE_READ(group, soft_limit);
 	else
 		return 0;
-	parts.memory.oom_kills = read_word(
-		(__u64)&group->memory_events +
-		bpf_core_enum_value(enum memcg_memory_event, MEMCG_OOM_KILL) * sizeof(long));
+	parts.memory.oom_kills = read_oom_kills(group);
 	return hash_memory_stat(BPF_CORE_READ(group, vmstats));
 }
 

@@ -134,3 +134,25 @@ enum memcg_memory_event {
 #define FREEZING_SELF_OR_PARENT 6
 /* The kernel keeps weights with this many more bits than cpu.shares shows. */
 #define SHARES_SHIFT 10
+
+#define CONTROLLER_ID(id)                                                      \
+	(bpf_core_enum_value_exists(enum cgroup_subsys_id___stats, id)         \
+		 ? (int)bpf_core_enum_value(enum cgroup_subsys_id___stats, id) \
+		 : -1)
+
+static __always_inline const void *cgroup_css(const void *cgroup, int controller_id)
+{
+	const void *css = NULL;
+
+	bpf_probe_read_kernel(&css, sizeof(void *),
+			      cgroup + bpf_core_field_offset(struct cgroup___stats, subsys) +
+				      controller_id * sizeof(void *));
+	return css;
+}
+
+static __always_inline __u64 read_oom_kills(const struct mem_cgroup *group)
+{
+	return read_word((__u64)&group->memory_events +
+			 bpf_core_enum_value(enum memcg_memory_event, MEMCG_OOM_KILL) *
+				 sizeof(long));
+}

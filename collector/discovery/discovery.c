@@ -61,7 +61,8 @@ static void on_notification(void *context)
 static int start_notifier(struct discovery *discovery, const struct notifier_ops *ops,
 			  struct loop *loop, struct error *error)
 {
-	int fd = ops->start(&discovery->tree, &discovery->notifier, error), err;
+	int fd = ops->start(&discovery->tree, discovery->cgroupfs, &discovery->notifier, error);
+	int err;
 
 	if (fd < 0)
 		return fd;
@@ -78,7 +79,7 @@ static void choose_notifier(struct discovery *discovery, const struct discovery_
 {
 	struct error error;
 
-	if (cgroupfs_has_v2(env->cgroupfs)) {
+	if (cgroupfs_has_v2(env->cgroupfs) || env->cgroupfs->hierarchies[HIERARCHY_CPUACCT].path) {
 		if (start_notifier(discovery, &bpf_notifier, env->loop, &error) == 0)
 			return;
 		log_debug("discovery falls back to inotify: %s", error.text);

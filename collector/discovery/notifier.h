@@ -13,12 +13,13 @@ struct notifier_ops {
 	const char *name;
 	/* Returns a descriptor that is readable when there is news. Call it before the first walk.
 	 */
-	int (*start)(struct tree *tree, void **ret, struct error *error);
+	int (*start)(struct tree *tree, const struct cgroupfs *cgroupfs, void **ret,
+		     struct error *error);
 	/* Applies the news to the tree. */
 	struct notifier_losses (*read)(void *notifier);
 	void (*stop)(void *notifier);
 };
 
-/* Needs cgroup v2. It misses no cgroup, however short its life. */
+/* Needs cgroup v2 or cpuacct. It misses no cgroup, however short its life. */
 extern const struct notifier_ops bpf_notifier;
 extern const struct notifier_ops inotify_notifier;

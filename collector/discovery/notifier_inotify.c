@@ -105,7 +105,8 @@ static struct notifier_losses notifier_read(void *state)
 	return TAKE(notifier->losses, (struct notifier_losses){});
 }
 
-static int notifier_start(struct tree *tree, void **ret, struct error *error)
+static int notifier_start(struct tree *tree, _unused_ const struct cgroupfs *cgroupfs, void **ret,
+			  struct error *error)
 {
 	_cleanup_free_ struct notifier *notifier = calloc(1, sizeof(*notifier));
 

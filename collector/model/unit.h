@@ -87,6 +87,7 @@ struct unit {
 	 */
 	struct cgroup_time removed;
 	uint64_t counted_oom_kills; /* as its cgroup's file last had them */
+	uint64_t removed_oom_kills; /* of its v1 memory cgroup at its removal, until counted */
 	uint64_t traced_oom_kills;  /* that BPF has seen, which may be after the file is gone */
 	unsigned int batches_since_end;
 	struct unit_series *unit_series; /* the series store's */

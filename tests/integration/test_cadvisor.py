@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import signal
 import subprocess
 import tempfile
 import time
@@ -25,6 +24,7 @@ LOOP_CTL_REMOVE = 0x4C81
 QUIET = {"counters": False, "locks": False, "sched": False}
 ON = {**QUIET, "cadvisor": True}
 needs_v2 = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
+needs_v1_memory = pytest.mark.skipif("memory" not in V1, reason="needs a v1 memory hierarchy")
 
 
 @pytest.fixture
@@ -37,16 +37,6 @@ def docker_container(node, name, labels=None, controllers=()):
     node.write(f"var/lib/docker/containers/{container_id}/config.v2.json",
                {"Name": f"/{name}", "Config": {"Image": "nginx:1", "Labels": labels or {}}})
     return node.cgroups.make(f"docker-{container_id}.scope", controllers)
-
-
-@contextlib.contextmanager
-def stopped(agent):
-    """So that it sees no file of a cgroup that comes and goes meanwhile."""
-    agent.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        agent.process.send_signal(signal.SIGCONT)
 
 
 def remove_loop_device(number):
@@ -336,11 +326,15 @@ def test_chosen_labels_of_a_docker_container_are_exported(node, start_agent):
     assert metrics.value("cgmeter_agent_problem", source="cadvisor", reason="too_many_labels")
 
 
-@needs_v2
-def test_a_container_that_dies_of_an_oom_kill_keeps_its_count(cgroups, prometheus, start_agent):
-    agent = start_agent({"cadvisor": True, "memory": True, "counters": False,
-                         "push": [prometheus.write_url]})
-    with stopped(agent):
+@pytest.mark.parametrize("sources", [
+    pytest.param({"memory": True}, marks=needs_v2, id="traced"),
+    pytest.param({"memory": False}, marks=needs_v1_memory, id="at removal"),
+    pytest.param({"memory": False, "usage": False}, marks=needs_v1_memory, id="without usage")])
+def test_a_container_that_dies_of_an_oom_kill_keeps_its_count(cgroups, prometheus, start_agent,
+                                                              sources):
+    agent = start_agent({"cadvisor": True, "counters": False, "push": [prometheus.write_url],
+                         **sources})
+    with agent.suspended():
         unit = cgroups.container(["memory"])
         unit.limit_memory(16 * MIB)
         assert unit.spawn(workload("burn"), "-m", 512, "-c", 0).wait() == -9
@@ -354,17 +348,16 @@ def test_a_container_that_dies_of_an_oom_kill_keeps_its_count(cgroups, prometheu
     assert samples[0][1] == 0
 
 
-@needs_v2
 def test_short_jobs_are_counted_whole(cgroups, prometheus, start_agent):
     """Every second job has the path of the one before, as when a container is started again."""
     agent = start_agent({**ON, "interval": "1h", "cgroups": only(cgroups.path),
                          "push": [prometheus.write_url]})
     spent = 0
-    with stopped(agent):
+    with agent.suspended():
         for number in range(10 if IN_GUEST else 200):
             job = cgroups.named(f"job{number // 2}")
             job.run(workload("burn"), "-c", 0.008)
-            spent += int(Path(job.dir, "cpu.stat").read_text().split()[1]) / 1e6
+            spent += job.charged()
             job.remove()
     agent.stop()
 
@@ -388,7 +381,7 @@ def test_cpu_time_goes_on_when_a_services_v1_cgroup_comes_and_goes(cgroups, star
     spent += on_v1.run(workload("burn"), "-c", 0.1)["cpu"]
     assert_counted()
     # Between two readings.
-    with stopped(agent):
+    with agent.suspended():
         os.rmdir(V1["cpuacct"] + service.path)
         os.mkdir(V1["cpuacct"] + service.path)
     assert_counted()

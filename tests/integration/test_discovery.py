@@ -5,11 +5,10 @@ import resource
 import secrets
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import server_program, wait_for, workload
-from harness.cgroups import LAYOUT, result_of
+from harness.cgroups import V1, result_of
 from harness.runc import Runc
 
 CPU = "cgmeter_cpu_seconds_total"
@@ -20,7 +19,7 @@ NO_BPF = ["setpriv", "--bounding-set=-sys_admin,-bpf"]
 UID = "06645a9d-c467-40d4-b416-801bf990ea4b"
 
 
-@pytest.fixture(params=["inotify"] if LAYOUT == "v1" else ["BPF", "inotify"])
+@pytest.fixture(params=["BPF", "inotify"])
 def start(request, start_agent):
     def start(config=None):
         agent = start_agent({**USAGE_ONLY, **(config or {})},
@@ -35,18 +34,11 @@ def ids(metrics, cgroups):
             if sample.labels["id"].startswith(cgroups.path)}
 
 
-def charged(cgroup):
-    """The CPU seconds that the kernel has counted for a cgroup."""
-    if LAYOUT == "v1":
-        return int(Path(cgroup.dir, "cpuacct.usage").read_text()) / 1e9
-    return int(Path(cgroup.dir, "cpu.stat").read_text().split()[1]) / 1e6
-
-
 def burn(cgroup, seconds):
     """What that cost, with the workload's start and exit, which are long in a guest."""
-    before = charged(cgroup)
+    before = cgroup.charged()
     cgroup.run(workload("burn"), "-c", seconds)
-    spent = charged(cgroup) - before
+    spent = cgroup.charged() - before
     assert spent >= seconds
     return spent
 
@@ -117,6 +109,19 @@ def test_a_path_that_is_made_again_is_one_series(cgroups, start):
 
     [sample] = agent.metrics().select(CPU, id=unit.path)
     assert sample.value == about(spent)
+
+
+@pytest.mark.skipif("cpuacct" not in V1, reason="only cgroup v1 can rename")
+def test_a_renamed_cgroup_takes_its_units_along(cgroups, start):
+    old = cgroups.make("old/runc-app.scope", v1_only=True)
+    agent = start()
+    top = V1["cpuacct"] + cgroups.path
+    assert ids(agent.metrics(), cgroups) == {old.path}
+    os.rename(f"{top}/old", f"{top}/new")
+
+    agent.fresh()
+    assert f"{cgroups.path}/new/runc-app.scope" in ids(agent.fresh(), cgroups)
+    agent.wait(lambda m: old.path not in ids(m, cgroups))
 
 
 def test_a_rescan_finds_what_lost_notifications_would_have_said(cgroups, start):

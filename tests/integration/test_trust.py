@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from harness import workload
-from harness.cgroups import LAYOUT, remove_directory
+from harness.cgroups import remove_directory
 from harness.kubernetes import Node
 
 CPU = "cgmeter_cpu_seconds_total"
@@ -71,7 +71,6 @@ def test_a_user_cannot_copy_a_pod(node, start_agent, when):
         assert found_by(agent, name) == [real.path]
 
 
-@pytest.mark.skipif(LAYOUT == "v1", reason="needs the BPF notifier")
 def test_a_copy_that_is_gone_before_it_is_seen_is_the_users_too(node, start_agent):
     pod = node.pod("shop", "db")
     pod.link()

@@ -50,6 +50,32 @@ def test_a_unit_that_lives_between_two_collections_is_read_as_it_empties(
     assert prometheus.value(f'{CPU}{{id="{unit.path}"}}') == pytest.approx(spent, abs=SLACK)
 
 
+@pytest.mark.skipif("memory" not in V1, reason="needs a v1 memory hierarchy")
+def test_a_kill_is_an_event_though_the_cgroup_is_gone_before_it_is_read(cgroups, start_agent):
+    def kill():
+        assert unit.spawn(workload("burn"), "-m", 512, "-c", 0).wait() == -9
+
+    unit = cgroups.container(["memory"])
+    namesake = cgroups.make("elsewhere/" + os.path.basename(unit.path), ["memory"])
+    unit.limit_memory(16 * MIB)
+    kill()
+    agent = start_agent({**USAGE_ONLY, "memory": False})
+    agent.fresh()
+    kill()
+    agent.fresh()
+    with agent.suspended():
+        kill()
+        unit.remove()
+    agent.wait(lambda metrics: not metrics.select(id=unit.path), "the unit's end")
+
+    def kills(cgroup):
+        answer = agent.ask("why", cgroup.path, "--since", "1h", "--format", "json").stdout
+        return sum(event["count"] for event in json.loads(answer)["events"]
+                   if event["type"] == "oom_kill")
+
+    assert (kills(unit), kills(namesake)) == (2, 0)
+
+
 def test_switched_on_by_a_reload_it_counts_from_the_reload(cgroups, prometheus, start_agent):
     config = {**USAGE_ONLY, "interval": "1h", "push": [prometheus.write_url]}
     unit = cgroups.container()

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(LAYOUT != "hybrid" or "cpuacct" not in V1,
                                 reason="needs a hybrid host")
 
 CPU = "cgmeter_cpu_seconds_total"
+CADVISOR_CPU = "container_cpu_usage_seconds_total"
 BLAME = "cgmeter_blame_seconds_total"
 PROBLEM = "cgmeter_agent_problem"
 USAGE_ONLY = {"counters": False, "locks": False, "sched": False}
@@ -66,6 +67,28 @@ def test_usage_is_the_containers_and_not_the_services(service, start_agent, wrap
     early.dirs.remove(service.dir)
     early.remove()
     agent.wait(lambda m: not m.select(id=early.path), "the container's series to end")
+
+
+@pytest.mark.host_only
+def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
+    agent = start_agent({**USAGE_ONLY, "cadvisor": True, "interval": "2s"})
+    known = container_of(service)
+    known.spawn(workload("pause"))
+    agent.fresh()
+    before = agent.fresh().value(CPU, id=service.path)
+    with agent.suspended():
+        unseen = container_of(service)
+        spent = {job: job.run(workload("burn"), "-c", 0.5)["cpu"] for job in (known, unseen)}
+        for job in spent:
+            job.dirs.remove(service.dir)
+            job.remove()
+
+    metrics = agent.wait(lambda m: m.select(CADVISOR_CPU, id=unseen.path))
+    for job, seconds in spent.items():
+        assert metrics.value(CADVISOR_CPU, id=job.path) == pytest.approx(seconds, abs=START_SECONDS)
+    assert metrics.value(CPU, id=known.path) == pytest.approx(spent[known], abs=START_SECONDS)
+    total = sum(metrics.total(CPU, id=unit.path) for unit in (service, known, unseen)) - before
+    assert total == pytest.approx(sum(spent.values()), abs=START_SECONDS)
 
 
 def test_waits_and_counters_are_the_containers(cgroups, service, start_agent):

@@ -197,17 +197,19 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 	struct figures *figures = &entry->figures;
 	bool is_first = !figures->all_read_at_ns;
 	/* A runtime makes a container's cgroups together. */
-	bool counts_as_v2 = figures->cpu_time_version != 1 || unit->kind == UNIT_CONTAINER;
+	bool is_same_time = figures->cpu_time_version != 1 || unit->kind == UNIT_CONTAINER ||
+			    !cgroupfs_unit_is_v2(cadvisor->env->cgroupfs, unit);
 
 	if (!unit->ended)
 		read_unit(cadvisor, entry, unit);
-	else if (counts_as_v2 && whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
+	else if (is_same_time && whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
 		figures_set_cpu_time(figures, &unit->removed);
 	if (is_first && unit->origin != UNIT_BORN)
 		entry->unseen_oom_kills =
 			figures->values[MEMORY_OOM_KILLS] -
 			MIN(figures->values[MEMORY_OOM_KILLS], unit->traced_oom_kills);
 	entry->oom_kills = MAX(entry->oom_kills, unit->counted_oom_kills);
+	entry->oom_kills = MAX(entry->oom_kills, unit->removed_oom_kills);
 	entry->oom_kills = MAX(entry->oom_kills, entry->unseen_oom_kills + unit->traced_oom_kills);
 }
 

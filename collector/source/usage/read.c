@@ -102,12 +102,24 @@ void usage_subtract_owed(const struct usage_source *usage, const struct unit *un
 			       -(int64_t)TAKE(state->owed_ns, 0));
 }
 
+/* The reading of another unit has this CPU time too. */
+static void subtract_from_holder(const struct usage_source *usage, const struct unit *unit,
+				 uint64_t ns)
+{
+	const struct unit_usage *above = usage_of(usage, unit->parent);
+
+	if (runs_in_other_cgroup(unit)) {
+		usage_of(usage, unit)->owed_ns += ns;
+		usage_subtract_owed(usage, unit);
+	} else if (above && above->has_last[USAGE_CPU_NS]) {
+		recorder_usage(usage->env->recorder, unit->parent, USAGE_CPU_NS, -(int64_t)ns);
+	}
+}
+
 static void add_reading(struct visit *visit, enum usage_figure reading, uint64_t now_ns)
 {
 	struct unit *unit = visit->unit;
-	struct unit_usage *state = usage_of(visit->usage, unit),
-			  *above = usage_of(visit->usage, unit->parent);
-	struct recorder *recorder = visit->usage->env->recorder;
+	struct unit_usage *state = usage_of(visit->usage, unit);
 	bool had_last = state->has_last[reading];
 	uint64_t grown_ns = 0;
 
@@ -118,16 +130,9 @@ static void add_reading(struct visit *visit, enum usage_figure reading, uint64_t
 
 	if (grown_ns > 0)
 		visit->grown |= 1U << reading;
-	recorder_usage(recorder, unit, reading, (int64_t)grown_ns);
-	if (reading != USAGE_CPU_NS || !had_last)
-		return;
-	/* The reading of another unit has this time too. */
-	if (runs_in_other_cgroup(unit)) {
-		state->owed_ns += grown_ns;
-		usage_subtract_owed(visit->usage, unit);
-	} else if (above && above->has_last[reading]) {
-		recorder_usage(recorder, unit->parent, reading, -(int64_t)grown_ns);
-	}
+	recorder_usage(visit->usage->env->recorder, unit, reading, (int64_t)grown_ns);
+	if (reading == USAGE_CPU_NS && had_last)
+		subtract_from_holder(visit->usage, unit, grown_ns);
 }
 
 static void add_from_file(struct visit *visit, enum usage_figure reading, const char *key,
@@ -192,16 +197,16 @@ static void read_cpu(struct visit *visit)
 
 void usage_add_rest(const struct usage_source *usage, struct unit *unit)
 {
-	const struct unit_usage *state = usage_of(usage, unit),
-				*above = usage_of(usage, unit->parent);
+	const struct unit_usage *state = usage_of(usage, unit);
 	int64_t rest_ns =
 		state ? (int64_t)(unit->removed.cpu_ns - state->last_ns[USAGE_CPU_NS]) : 0;
 
-	if (rest_ns <= 0 || !state->has_last[USAGE_CPU_NS])
+	/* With an unknown holder the time would count twice, so it stays the holder's. */
+	if (rest_ns <= 0 || !state->has_last[USAGE_CPU_NS] ||
+	    (runs_in_other_cgroup(unit) && !usage_find_v2_unit(usage, unit)))
 		return;
 	recorder_usage(usage->env->recorder, unit, USAGE_CPU_NS, rest_ns);
-	if (above && above->has_last[USAGE_CPU_NS])
-		recorder_usage(usage->env->recorder, unit->parent, USAGE_CPU_NS, -rest_ns);
+	subtract_from_holder(usage, unit, rest_ns);
 }
 
 static bool read_inactive_file(struct visit *visit, uint64_t *ret)

@@ -173,6 +173,15 @@ static bool read_kills(const struct source_env *env, struct unit *unit, struct u
 	return true;
 }
 
+void unit_state_add_last_kills(const struct source_env *env, struct unit *unit)
+{
+	uint64_t kills = TAKE(unit->removed_oom_kills, 0);
+
+	if (kills > unit->counted_oom_kills)
+		recorder_event(env->recorder, unit, EVENT_OOM_KILL,
+			       kills - TAKE(unit->counted_oom_kills, kills));
+}
+
 void unit_state_read(const struct source_env *env, struct unit *unit, struct unit_state *state,
 		     struct state_hints hints)
 {

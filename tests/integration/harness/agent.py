@@ -1,5 +1,6 @@
 """Runs the real program."""
 
+import contextlib
 import json
 import os
 import signal
@@ -117,6 +118,15 @@ class Agent:
     def ask(self, *arguments, **options):
         """Runs another command against this agent."""
         return cgmeter(*arguments, "--listen", self.listen, **options)
+
+    @contextlib.contextmanager
+    def suspended(self):
+        """So that it sees no file of a cgroup that comes and goes meanwhile."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         """SIGTERM. A leak or a sanitizer's finding shows in the exit status."""

@@ -89,6 +89,12 @@ class Cgroup:
         else:
             _write(f"{self.dir}/cpu.max", f"{quota_us} {period_us}")
 
+    def charged(self):
+        """The CPU seconds that the kernel has counted."""
+        if LAYOUT == "v1":
+            return int(Path(self.dir, "cpuacct.usage").read_text()) / 1e9
+        return int(Path(self.dir, "cpu.stat").read_text().split()[1]) / 1e6
+
     def throttled(self):
         """Seconds of the throttles that have ended. Needs controllers=["cpu"]."""
         stat = dict(map(str.split, Path(self.file("cpu", "cpu.stat")).read_text().splitlines()))
