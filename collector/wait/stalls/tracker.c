@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/bpf_load.h"
+#include "base/bpf_registry.h"
 #include "base/clock.h"
 #include "wait/stalls/programs.h"
 #include "wait/stalls/stack.h"
@@ -317,6 +318,26 @@ static void hand_out_losses(struct stall_tracker *tracker)
 	}
 }
 
+/*
+ * A drain walks all buckets, and as a rule the CPUs' own tables have had room for every sum. The
+ * counts are taken first, so an entry that comes too late for this drain causes a later one.
+ */
+static void drain_shared_sums(struct stall_tracker *tracker, uint32_t copy)
+{
+	struct stalls_bpf *bpf = tracker->programs.bpf;
+	const struct bpf_map *map = copy ? bpf->maps.stall_sums_1 : bpf->maps.stall_sums_0;
+	uint32_t *counts = bpf->bss->stall_map_use[copy].sums;
+	uint32_t used = __atomic_exchange_n(&counts[0], 0, __ATOMIC_SEQ_CST) +
+			__atomic_exchange_n(&counts[1], 0, __ATOMIC_SEQ_CST);
+
+	if (used == 0) {
+		bpf_registry_note_use(map, 0);
+	} else if (bpf_table_drain(map, add_row, tracker) < 0) {
+		__atomic_fetch_add(&counts[0], used, __ATOMIC_SEQ_CST);
+		tracker->failed++;
+	}
+}
+
 /* A program that has just read the old copy's number is done long before the first system call. */
 static void read_maps(struct stall_tracker *tracker)
 {
@@ -331,11 +352,10 @@ static void read_maps(struct stall_tracker *tracker)
 	stall_programs_take_local(&tracker->programs, !bpf->bss->stall_copy, true, add_row,
 				  tracker);
 	copy = __atomic_fetch_xor(&bpf->bss->stall_copy, 1, __ATOMIC_SEQ_CST);
-	tracker->failed += bpf_table_drain(copy ? bpf->maps.stall_sums_1 : bpf->maps.stall_sums_0,
-					   add_row, tracker) < 0;
 	tracker->failed += bpf_table_drain(copy ? bpf->maps.requests_1 : bpf->maps.requests_0,
 					   add_request, tracker) < 0;
-	bpf->bss->stall_map_use[copy] = (struct stall_map_use){};
+	bpf->bss->stall_map_use[copy].requests = 0;
+	drain_shared_sums(tracker, copy);
 	stall_programs_take_local(&tracker->programs, copy, false, add_row, tracker);
 	stall_batch_merge(batch);
 }
