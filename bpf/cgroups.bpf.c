@@ -16,7 +16,7 @@ struct {
 
 /* Whether the node lacks cgroup v2, so that the units are those of the cpuacct hierarchy. */
 const volatile bool units_are_v1 = false;
-/* The cgroup at the top of the agent's mount of the v1 memory hierarchy; 0 if there is none. */
+/* The cgroup at the top of the agent's mount of the v1 memory hierarchy. */
 const volatile __u64 v1_memory_top_id = 0;
 
 __u64 lost_events = 0;
@@ -81,7 +81,7 @@ static __always_inline void report_oom_kills(const struct cgroup *cgroup, const 
 	__u64 kills;
 	long length;
 
-	if (!v1_memory_top_id || id < 0 || is_v2(cgroup) || !(cgroup->root->subsys_mask >> id & 1))
+	if (id < 0 || is_v2(cgroup) || !(cgroup->root->subsys_mask >> id & 1))
 		return;
 	kills = read_oom_kills(cgroup_css(cgroup, id));
 	if (!kills)
@@ -115,8 +115,15 @@ int cgmeter_rename(__u64 *args)
 SEC("tp_btf/cgroup_rmdir")
 int cgmeter_rmdir(__u64 *args)
 {
-	report_oom_kills((struct cgroup *)args[0], (const char *)args[1]);
 	report((struct cgroup *)args[0], CGROUP_REMOVED);
+	return 0;
+}
+
+/* Loaded only where memory is on cgroup v1, since a kernel may lack the structs that it reads. */
+SEC("tp_btf/cgroup_rmdir")
+int cgmeter_kills(__u64 *args)
+{
+	report_oom_kills((struct cgroup *)args[0], (const char *)args[1]);
 	return 0;
 }
 

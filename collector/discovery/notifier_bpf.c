@@ -116,6 +116,8 @@ static int notifier_start(struct tree *tree, const struct cgroupfs *cgroupfs, vo
 	notifier->skeleton->rodata->with_v1_ids = tree->v1_root || !tree->hierarchy->is_v2;
 	notifier->skeleton->rodata->v1_memory_top_id =
 		v1_top_id(&cgroupfs->hierarchies[HIERARCHY_MEMORY]);
+	bpf_program__set_autoload(notifier->skeleton->progs.cgmeter_kills,
+				  notifier->skeleton->rodata->v1_memory_top_id != 0);
 	notifier->skeleton->rodata->possible_cpus = MAX(libbpf_num_possible_cpus(), 0);
 	err = cgroups_bpf__load(notifier->skeleton);
 	if (err < 0)

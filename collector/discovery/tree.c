@@ -296,6 +296,9 @@ struct cgroup_node *tree_add(struct tree *tree, struct cgroup_node *parent, cons
 			     uint64_t id, const struct cgroup_owners *owners)
 {
 	struct cgroup_node *node = idmap_get(&tree->nodes, id);
+	/* After a rename, its own or one above it, its past has been counted under the old path. */
+	enum unit_origin origin =
+		idmap_get(&tree->units->by_cgroup, id) ? UNIT_ADOPTED : tree->origin;
 	char path[PATH_MAX];
 
 	if (snprintf(path, sizeof(path), "%s/%s", parent->parent ? parent->path : "", name) >=
@@ -325,8 +328,11 @@ struct cgroup_node *tree_add(struct tree *tree, struct cgroup_node *parent, cons
 	LIST_INSERT_HEAD(&parent->children, node, link);
 	if (tree->node_added)
 		tree->node_added(tree->notifier, node);
-	if (!tree->is_loading)
-		classify_new(tree, node);
+	if (tree->is_loading)
+		return node;
+	origin = TAKE(tree->origin, origin);
+	classify_new(tree, node);
+	tree->origin = origin;
 	return node;
 }
 

@@ -31,7 +31,7 @@ enum unit_kind {
 enum unit_origin {
 	UNIT_AT_START, /* was there when the agent started */
 	UNIT_BORN,     /* its cgroup was made later */
-	UNIT_ADOPTED,  /* an older cgroup that a new configuration, or new room, made a unit */
+	UNIT_ADOPTED,  /* an older cgroup that a reload, new room or a rename made a unit */
 };
 
 /* What a unit is. The strings are its own; NULL means unknown. */
@@ -87,7 +87,8 @@ struct unit {
 	 */
 	struct cgroup_time removed;
 	uint64_t counted_oom_kills; /* as its cgroup's file last had them */
-	uint64_t removed_oom_kills; /* of its v1 memory cgroup at its removal, until counted */
+	uint64_t most_oom_kills;    /* that were counted: a memory cgroup can be made anew */
+	uint64_t removed_oom_kills; /* of its v1 memory cgroup at its removal */
 	uint64_t traced_oom_kills;  /* that BPF has seen, which may be after the file is gone */
 	unsigned int batches_since_end;
 	struct unit_series *unit_series; /* the series store's */

@@ -114,13 +114,14 @@ def test_a_path_that_is_made_again_is_one_series(cgroups, start):
 @pytest.mark.skipif("cpuacct" not in V1, reason="only cgroup v1 can rename")
 def test_a_renamed_cgroup_takes_its_units_along(cgroups, start):
     old = cgroups.make("old/runc-app.scope", v1_only=True)
+    old.run(workload("burn"), "-c", 0.2)
     agent = start()
     top = V1["cpuacct"] + cgroups.path
     assert ids(agent.metrics(), cgroups) == {old.path}
     os.rename(f"{top}/old", f"{top}/new")
 
     agent.fresh()
-    assert f"{cgroups.path}/new/runc-app.scope" in ids(agent.fresh(), cgroups)
+    assert agent.fresh().value(CPU, id=f"{cgroups.path}/new/runc-app.scope") == 0
     agent.wait(lambda m: old.path not in ids(m, cgroups))
 
 

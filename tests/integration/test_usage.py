@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from pathlib import Path
 
 import pytest
 from harness import IN_GUEST, wait_for, workload
@@ -15,6 +16,12 @@ CPU = "cgmeter_cpu_seconds_total"
 USAGE_ONLY = {name: {"enabled": False} for name in ("counters", "locks", "sched")}
 MIB = 1 << 20
 SLACK = 0.15 if IN_GUEST else 0.03
+
+
+def oom_kills(agent, cgroup):
+    answer = agent.ask("why", cgroup.path, "--since", "1h", "--format", "json").stdout
+    return sum(event["count"] for event in json.loads(answer)["events"]
+               if event["type"] == "oom_kill")
 
 
 def test_cpu_time_includes_the_life_before_the_agent(cgroups, start_agent):
@@ -68,12 +75,25 @@ def test_a_kill_is_an_event_though_the_cgroup_is_gone_before_it_is_read(cgroups,
         unit.remove()
     agent.wait(lambda metrics: not metrics.select(id=unit.path), "the unit's end")
 
-    def kills(cgroup):
-        answer = agent.ask("why", cgroup.path, "--since", "1h", "--format", "json").stdout
-        return sum(event["count"] for event in json.loads(answer)["events"]
-                   if event["type"] == "oom_kill")
+    assert (oom_kills(agent, unit), oom_kills(agent, namesake)) == (2, 0)
 
-    assert (kills(unit), kills(namesake)) == (2, 0)
+
+@pytest.mark.skipif(LAYOUT != "hybrid" or "memory" not in V1, reason="needs a hybrid host")
+def test_a_kill_counts_once_when_a_services_memory_cgroup_is_made_anew(cgroups, start_agent):
+    agent = start_agent({**USAGE_ONLY, "memory": False, "interval": "2s"})
+    service = cgroups.make("cron.service", ["memory"])
+    service.limit_memory(16 * MIB)
+    assert service.spawn(workload("burn"), "-m", 512, "-c", 0).wait() == -9
+    agent.fresh()
+    wait_for(lambda: not Path(service.file("memory", "tasks")).read_text())
+    os.rmdir(V1["memory"] + service.path)
+    os.mkdir(V1["memory"] + service.path)
+    # A cgroup that fills or empties is read at once.
+    service.run(workload("burn"), "-c", 0)
+    agent.fresh()
+    agent.fresh()
+
+    assert oom_kills(agent, service) == 1
 
 
 def test_switched_on_by_a_reload_it_counts_from_the_reload(cgroups, prometheus, start_agent):

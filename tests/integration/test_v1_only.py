@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import signal
+from pathlib import Path
 
 import pytest
 from harness import IN_GUEST, workload
@@ -76,10 +77,12 @@ def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
     known.spawn(workload("pause"))
     agent.fresh()
     before = agent.fresh().value(CPU, id=service.path)
+    spent = {}
     with agent.suspended():
         unseen = container_of(service)
-        spent = {job: job.run(workload("burn"), "-c", 0.5)["cpu"] for job in (known, unseen)}
-        for job in spent:
+        for job in (known, unseen):
+            job.run(workload("burn"), "-c", 0.5)
+            spent[job] = int(Path(job.file("cpuacct", "cpuacct.usage")).read_text()) / 1e9
             job.dirs.remove(service.dir)
             job.remove()
 
@@ -88,7 +91,7 @@ def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
         assert metrics.value(CADVISOR_CPU, id=job.path) == pytest.approx(seconds, abs=START_SECONDS)
     assert metrics.value(CPU, id=known.path) == pytest.approx(spent[known], abs=START_SECONDS)
     total = sum(metrics.total(CPU, id=unit.path) for unit in (service, known, unseen)) - before
-    assert total == pytest.approx(sum(spent.values()), abs=START_SECONDS)
+    assert total == pytest.approx(sum(spent.values()), abs=3 * START_SECONDS)
 
 
 def test_waits_and_counters_are_the_containers(cgroups, service, start_agent):

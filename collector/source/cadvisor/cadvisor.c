@@ -173,6 +173,17 @@ static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const st
 }
 
 /*
+ * Whether the CPU time is read from a v1 cgroup that can come and go while the unit lives on. A
+ * runtime makes a container's cgroups together.
+ */
+static bool has_time_apart(const struct cadvisor *cadvisor, const struct figures *figures,
+			   const struct unit *unit)
+{
+	return figures->cpu_time_version == 1 && unit->kind != UNIT_CONTAINER &&
+	       cgroupfs_unit_is_v2(cadvisor->env->cgroupfs, unit);
+}
+
+/*
  * If its CPU time has fallen, the path has a new cgroup, whose unit comes in the next round. But
  * systemd also makes a running service's v1 cgroup anew, so there the reading goes on.
  */
@@ -184,7 +195,7 @@ static void read_unit(struct cadvisor *cadvisor, struct entry *entry, const stru
 	if (figures->values[CPU_USAGE] >= before.values[CPU_USAGE] ||
 	    figures->cpu_time_version != before.cpu_time_version)
 		return;
-	if (figures->cpu_time_version == 1 && unit->kind != UNIT_CONTAINER)
+	if (has_time_apart(cadvisor, figures, unit))
 		figures_continue_cpu_time(figures, before.values);
 	else
 		memcpy(figures->values, before.values, sizeof(before.values));
@@ -196,13 +207,11 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 {
 	struct figures *figures = &entry->figures;
 	bool is_first = !figures->all_read_at_ns;
-	/* A runtime makes a container's cgroups together. */
-	bool is_same_time = figures->cpu_time_version != 1 || unit->kind == UNIT_CONTAINER ||
-			    !cgroupfs_unit_is_v2(cadvisor->env->cgroupfs, unit);
 
 	if (!unit->ended)
 		read_unit(cadvisor, entry, unit);
-	else if (is_same_time && whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
+	else if (!has_time_apart(cadvisor, figures, unit) &&
+		 whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
 		figures_set_cpu_time(figures, &unit->removed);
 	if (is_first && unit->origin != UNIT_BORN)
 		entry->unseen_oom_kills =

@@ -167,6 +167,7 @@ static bool read_kills(const struct source_env *env, struct unit *unit, struct u
 		return false;
 	state->has_kills = true;
 	before = TAKE(unit->counted_oom_kills, kills);
+	unit->most_oom_kills = MAX(unit->most_oom_kills, kills);
 	if (!knew || kills <= before)
 		return false;
 	recorder_event(env->recorder, unit, EVENT_OOM_KILL, kills - before);
@@ -175,11 +176,11 @@ static bool read_kills(const struct source_env *env, struct unit *unit, struct u
 
 void unit_state_add_last_kills(const struct source_env *env, struct unit *unit)
 {
-	uint64_t kills = TAKE(unit->removed_oom_kills, 0);
+	uint64_t kills = unit->removed_oom_kills;
 
-	if (kills > unit->counted_oom_kills)
+	if (kills > unit->most_oom_kills)
 		recorder_event(env->recorder, unit, EVENT_OOM_KILL,
-			       kills - TAKE(unit->counted_oom_kills, kills));
+			       kills - TAKE(unit->most_oom_kills, kills));
 }
 
 void unit_state_read(const struct source_env *env, struct unit *unit, struct unit_state *state,
