@@ -13,9 +13,12 @@ $(O)/tidy/bpf/%.c.ok: bpf/%.c $(O)/gen/%.o .clang-tidy
 # The object stands in for the headers that the file includes.
 $(O)/tidy/%.c.ok: %.c $(O)/obj/%.o .clang-tidy
 	$(call say,TIDY,$<)
-	clang-tidy --quiet $< -- -std=gnu11 $(WARNINGS) $(INCLUDES) 2>/dev/null
+	clang-tidy --quiet $< -- -std=gnu11 $(WARNINGS) $(INCLUDES) $(ANALYZER_FLAGS) 2>/dev/null
 	mkdir -p $(@D) && touch $@
 
+# For the whole tree, the static analyzer gets a third of its usual steps in each function, which
+# more than halves the time. `lint-changed` keeps them all.
+lint-tidy: ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=75000
 lint-tidy: $(patsubst %,$(O)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint-style:
