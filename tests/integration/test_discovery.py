@@ -3,7 +3,6 @@
 import os
 import resource
 import secrets
-import signal
 import subprocess
 
 import pytest
@@ -129,14 +128,13 @@ def test_a_rescan_finds_what_lost_notifications_would_have_said(cgroups, start):
     doomed = cgroups.container()
     agent = start()
     churn = os.path.dirname(doomed.dir) + "/" + "x" * 200
-    agent.process.send_signal(signal.SIGSTOP)
-    for _ in range(2500 if "with BPF" in agent.log else 1 + int(
-            open("/proc/sys/fs/inotify/max_queued_events").read()) // 2):
-        os.mkdir(churn)
-        os.rmdir(churn)
-    doomed.remove()
-    unseen = cgroups.container()
-    agent.process.send_signal(signal.SIGCONT)
+    with agent.suspended():
+        for _ in range(2500 if "with BPF" in agent.log else 1 + int(
+                open("/proc/sys/fs/inotify/max_queued_events").read()) // 2):
+            os.mkdir(churn)
+            os.rmdir(churn)
+        doomed.remove()
+        unseen = cgroups.container()
 
     metrics = agent.wait(lambda m: ids(m, cgroups) == {unseen.path})
     assert metrics.value("cgmeter_agent_lost_total", source="discovery", reason="notification") > 0

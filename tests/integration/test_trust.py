@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import signal
 
 import pytest
 from harness import workload
@@ -75,13 +74,12 @@ def test_a_copy_that_is_gone_before_it_is_seen_is_the_users_too(node, start_agen
     pod = node.pod("shop", "db")
     pod.link()
     agent = start_agent({**node.config, "interval": "2s"})
-    agent.process.send_signal(signal.SIGSTOP)
-    node.cgroups.make("ci.service").delegate(ANN)
-    open_to_all(node.cgroups.make("open"))
-    real = pod.cgroup()
-    copies = [pod.cgroup(below=below, user=ANN) for below in ("ci.service/", "open/")]
-    remove_directory(real.dir.removesuffix(real.path) + node.cgroups.path)
-    agent.process.send_signal(signal.SIGCONT)
+    with agent.suspended():
+        node.cgroups.make("ci.service").delegate(ANN)
+        open_to_all(node.cgroups.make("open"))
+        real = pod.cgroup()
+        copies = [pod.cgroup(below=below, user=ANN) for below in ("ci.service/", "open/")]
+        remove_directory(real.dir.removesuffix(real.path) + node.cgroups.path)
 
     metrics = agent.wait(lambda m: m.select(INFO, id=real.path))
     assert names(metrics, real)["pod"] == "db"

@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import signal
 from pathlib import Path
 
 import pytest
@@ -130,9 +129,8 @@ def test_without_the_hosts_pids_sched_tells_the_service(service, start_agent, sc
     container = container_of(service)
     agent.fresh()
     # Stopped, the agent finds the container empty, as it would from a PID namespace.
-    agent.process.send_signal(signal.SIGSTOP)
-    spent = container.run(workload("burn"), "-c", 0.2)["cpu"]
-    agent.process.send_signal(signal.SIGCONT)
+    with agent.suspended():
+        spent = container.run(workload("burn"), "-c", 0.2)["cpu"]
     if not sched:
         agent.wait(lambda m: m.select(PROBLEM, source="usage", reason="counted_twice"))
         return
