@@ -191,7 +191,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	    slot->wait.progress == progress &&
 	    (!(flags & LOCK_SPIN) || (owner & MUTEX_HAS_WAITERS))) {
 		if (!slot->wait.holder)
-			slot->wait.holder = holder_of_current(owner);
+			slot->wait.holder = holder_of_current(&cpu->last_holder, owner);
 		return;
 	}
 	/* On a real-time kernel a reader goes on to wait for the lock's mutex, and spinlocks sleep.
@@ -215,7 +215,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	}
 	slot->wait.lock = lock;
 	slot->wait.progress = progress;
-	slot->wait.holder = holder_of_current(owner);
+	slot->wait.holder = holder_of_current(&cpu->last_holder, owner);
 	slot->wait.flags = flags & LOCK_MUTEX ? LOCK_MUTEX : flags;
 	slot->wait.queued_ns = run_queue_ns();
 	slot->wait.nested = slot->wait.namesakes = 0;

@@ -83,12 +83,22 @@ struct lock_last_total {
 	__u32 index;
 };
 
+/*
+ * The holder that a CPU has last looked up. It is valid until the next tick: the kernel frees a
+ * task after an RCU grace period, so no other gets its address sooner.
+ */
+struct lock_last_holder {
+	__u64 task, id;
+	__u32 tick, waiter_tgid;
+};
+
 struct lock_cpu {
 	struct lock_wait spin;
 	__u32 spin_tid;
 	__u32 ending; /* the end program is running, and would miss an interrupt's end */
 	struct run_cost begin_cost, end_cost;
 	struct lock_last_total last_total;
+	struct lock_last_holder last_holder;
 	/* Only one program claims. After an uncounted release, user space always searches. */
 	__u64 slots_claimed, slots_released;
 	__u64 nested;

@@ -84,11 +84,17 @@ static __always_inline __u64 holder_id(__u64 owner)
 }
 
 /* Most locks are held by the waiter's own process, whose id the wait's end has to find anyway. */
-static __always_inline __u64 holder_of_current(__u64 owner)
+static __always_inline __u64 holder_of_current(struct lock_last_holder *last, __u64 owner)
 {
 	const struct task_struct *task = (void *)(owner & ~OWNER_FLAGS);
+	__u32 tick = bpf_jiffies64(), tgid = bpf_get_current_task_btf()->tgid;
 
-	if (task && BPF_CORE_READ(task, tgid) == bpf_get_current_task_btf()->tgid)
-		return LOCK_HOLDER_IS_WAITER;
-	return holder_id(owner);
+	if (!task)
+		return 0;
+	if (last->task == (__u64)task && last->tick == tick && last->waiter_tgid == tgid)
+		return last->id;
+	*last = (struct lock_last_holder){ (__u64)task, LOCK_HOLDER_IS_WAITER, tick, tgid };
+	if (BPF_CORE_READ(task, tgid) != tgid)
+		last->id = holder_id(owner);
+	return last->id;
 }
