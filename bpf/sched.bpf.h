@@ -259,7 +259,7 @@ static __always_inline void sched_on_wakeup(const struct task_struct___sched *ta
 {
 	__u64 queued, now, *word;
 
-	if (!sched_is_supported(task))
+	if (!sched_epoch || !sched_is_supported(task))
 		return;
 	queued = task->sched_info.last_queued;
 	now = task->se.cfs_rq->rq->clock;

@@ -7,6 +7,15 @@
 /* The parts that are loaded. The verifier drops the code of the others. */
 const volatile bool with_counters = false;
 const volatile bool with_sched = false;
+const volatile bool with_tail_calls = false;
+
+/* Each holds the program of stalls.bpf.c for the same tracepoint; see bpf_chain.h. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} after_switch SEC(".maps"), after_wakeup SEC(".maps");
 
 static __always_inline __u64 queue_clock(const struct task_struct___sched *task)
 {
@@ -25,6 +34,8 @@ int cgmeter_switch(__u64 *args)
 				counters_sampling ? queue_clock((const void *)next) : 0, false);
 	if (with_sched)
 		sched_on_switch((const void *)prev, (const void *)next, next_cgroup);
+	if (with_tail_calls)
+		bpf_tail_call_static(args, &after_switch, 0);
 	return 0;
 }
 
@@ -40,6 +51,8 @@ SEC("tp_btf/sched_wakeup")
 int cgmeter_wakeup(__u64 *args)
 {
 	sched_on_wakeup((const void *)args[0]);
+	if (with_tail_calls)
+		bpf_tail_call_static(args, &after_wakeup, 0);
 	return 0;
 }
 

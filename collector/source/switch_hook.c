@@ -97,6 +97,7 @@ static int try_load(struct switch_hook *hook, const struct source_env *env, unsi
 	skeleton->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
 	skeleton->rodata->may_probe = !kernel_is_locked_down();
 	skeleton->rodata->counters_use_clocks = use_clocks;
+	skeleton->rodata->with_tail_calls = bpf_chain_is_supported();
 	prepare_counters(hook, skeleton, &env->config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(hook, skeleton, env->config->sched.map_entries, parts & SWITCH_SCHED);
 	skeleton->rodata->wait_sample_hz = parts & SWITCH_SCHED ? env->wait_sampler->frequency : 0;
@@ -162,6 +163,8 @@ void switch_hook_put(struct switch_hook *hook, enum switch_part part)
 		return;
 	if (waiting == hook)
 		waiting = NULL;
+	bpf_chain_done(&hook->on_switch);
+	bpf_chain_done(&hook->on_wakeup);
 	growing_tables_done(&hook->sched_waits);
 	growing_tables_done(&hook->counters_gains);
 	bpf_registry_remove(hook->skeleton->obj);
@@ -169,19 +172,35 @@ void switch_hook_put(struct switch_hook *hook, enum switch_part part)
 	free(hook);
 }
 
+static int set_attached(const struct switch_hook *hook, struct bpf_attachment *attachment,
+			const struct bpf_program *program, const struct bpf_map *tail_call,
+			bool wanted)
+{
+	int err = 0;
+
+	if (wanted)
+		err = bpf_chain_attach(attachment, program,
+				       hook->skeleton->rodata->with_tail_calls ? tail_call : NULL);
+	if (!wanted || err < 0)
+		bpf_chain_detach(attachment);
+	return err;
+}
+
 int switch_hook_run(struct switch_hook *hook, enum switch_part part, bool runs)
 {
-	struct bpf_link **link = &hook->skeleton->links.cgmeter_switch;
+	unsigned int running = runs ? hook->running | part : hook->running & ~part;
+	int err = set_attached(hook, &hook->on_switch, hook->skeleton->progs.cgmeter_switch,
+			       hook->skeleton->maps.after_switch, running != 0);
 
-	if (runs && !*link) {
-		*link = bpf_program__attach(hook->skeleton->progs.cgmeter_switch);
-		if (!*link)
-			return -errno;
-	}
-	hook->running = runs ? hook->running | part : hook->running & ~part;
-	if (!hook->running)
-		bpf_link__destroy(TAKE_PTR(*link));
-	return 0;
+	if (err == 0)
+		hook->running = running;
+	return err;
+}
+
+int switch_hook_watch_wakeups(struct switch_hook *hook, bool wanted)
+{
+	return set_attached(hook, &hook->on_wakeup, hook->skeleton->progs.cgmeter_wakeup,
+			    hook->skeleton->maps.after_wakeup, wanted);
 }
 
 int switch_hook_visit_cpus(const struct bpf_program *program, const struct bpf_program *if_offline)

@@ -8,6 +8,7 @@
 
 #include <switch.skel.h>
 
+#include "base/bpf_chain.h"
 #include "bpf/switch_cost.h"
 #include "source/bpf_table.h"
 #include "source/source.h"
@@ -21,6 +22,7 @@ struct switch_hook {
 	struct switch_bpf *skeleton;
 	unsigned int loaded, claimed, running;		   /* enum switch_part */
 	struct growing_tables sched_waits, counters_gains; /* each only if its part is loaded */
+	struct bpf_attachment on_switch, on_wakeup;
 };
 
 /* Loads the program with that part, or finds it loaded. The part does nothing until it is run. */
@@ -29,6 +31,8 @@ int switch_hook_get(const struct source_env *env, enum switch_part part, struct 
 void switch_hook_put(struct switch_hook *hook, enum switch_part part);
 /* The program is attached while any part runs. A part must also have its own off switch. */
 int switch_hook_run(struct switch_hook *hook, enum switch_part part, bool runs);
+/* Attaches or detaches the scheduler's program on the wakeup. */
+int switch_hook_watch_wakeups(struct switch_hook *hook, bool wanted);
 /*
  * Runs a raw_tp program on each online CPU, by an interrupt. No earlier switch is under way after
  * it. An excluded CPU is not visited; a switch there ends long before the visits do. The second

@@ -123,6 +123,18 @@ def biolatency():
         yield running
 
 
+@contextlib.contextmanager
+def sleeps_only():
+    """An agent whose programs on sleeps no other calls, so that the kernel times them apart."""
+    config = {**dict.fromkeys(WAIT_SOURCES, {"cpu_budget": 0}), "sched": False, "counters": False}
+    with tempfile.TemporaryDirectory() as directory:
+        running = Agent(directory, {"interval": "1s", **config}).start()
+        try:
+            yield Running(running.process.pid, None)
+        finally:
+            running.stop()
+
+
 def check_the_work(running, sources, units):
     """An agent that left something out would look cheap."""
     metrics = running.metrics()

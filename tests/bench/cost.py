@@ -114,14 +114,19 @@ def request_ns(running, unit):
     return {name: (ns - before[name][1]) / requests for name, (_, ns) in running.programs().items()}
 
 
+def time_in(times, prefixes):
+    return sum(ns for program, ns in times.items() if program.startswith(prefixes))
+
+
 def measure_disk(tree, units, _):
     with contenders.biolatency() as running:
         results["request peer"].append(sum(request_ns(running, units[0]).values()))
     with contenders.agent(tree, units, everything=True) as running:
         times = request_ns(running, units[0])
-    for name, prefixes in ("block", "io_"), ("sleep", ("io_", "stall_")), ("all", ""):
-        results[f"request {name}"].append(
-            sum(ns for program, ns in times.items() if program.startswith(prefixes)))
+    results["request block"].append(time_in(times, "io_"))
+    results["request all"].append(time_in(times, ""))
+    with contenders.sleeps_only() as running:
+        results["request sleep"].append(time_in(request_ns(running, units[0]), ("io_", "stall_")))
 
 
 def measure_scale(tree, units, _):

@@ -1,4 +1,4 @@
-"""BPF programs that do nothing, one in place of each of the agent's.
+"""BPF programs that do nothing, one on each tracepoint that the agent uses.
 
 What they cost is the kernel's call of a program, which no tuning of the programs can save.
 """
@@ -7,10 +7,8 @@ import contextlib
 import ctypes
 import functools
 import os
-import re
 import struct
 import tempfile
-from pathlib import Path
 
 from harness.agent import Agent
 
@@ -28,14 +26,11 @@ def bpf(command, attributes):
 
 @functools.cache
 def tracepoints():
-    """Those of an agent with the default settings, once for each of its programs."""
+    """Those of an agent with the default settings, once for each of its links."""
     with tempfile.TemporaryDirectory() as directory:
         agent = Agent(directory, {"interval": "10s"}).start()
         try:
-            names = []
-            for path in Path(f"/proc/{agent.process.pid}/fdinfo").iterdir():
-                with contextlib.suppress(FileNotFoundError):
-                    names += re.findall(rb"^tp_name:\s+(\S+)$", path.read_bytes(), re.MULTILINE)
+            names = [name.encode() for name in agent.tracepoints()]
         finally:
             agent.stop()
     assert b"sched_switch" in names

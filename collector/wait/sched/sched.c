@@ -317,7 +317,7 @@ static void sched_detach(void *state)
 
 	sched->skeleton->bss->sched_epoch = 0;
 	bpf_link__destroy(TAKE_PTR(sched->skeleton->links.cgmeter_migrate));
-	bpf_link__destroy(TAKE_PTR(sched->skeleton->links.cgmeter_wakeup));
+	switch_hook_watch_wakeups(sched->hook, false);
 	switch_hook_run(sched->hook, SWITCH_SCHED, false);
 }
 
@@ -344,12 +344,9 @@ static int sched_attach(void *state)
 		return err;
 	sched_make_room(sched);
 	aliases_update(&sched->aliases, sched->env->units);
-	if (sched->support == SCHED_DELAYS_DEQUEUE) {
-		skeleton->links.cgmeter_wakeup =
-			bpf_program__attach(skeleton->progs.cgmeter_wakeup);
-		if (!skeleton->links.cgmeter_wakeup)
-			return -errno;
-	}
+	err = switch_hook_watch_wakeups(sched->hook, sched->support == SCHED_DELAYS_DEQUEUE);
+	if (err < 0)
+		return err;
 	skeleton->links.cgmeter_migrate = bpf_program__attach(skeleton->progs.cgmeter_migrate);
 	err = skeleton->links.cgmeter_migrate ? switch_hook_run(sched->hook, SWITCH_SCHED, true)
 					      : -errno;

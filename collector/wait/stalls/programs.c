@@ -134,6 +134,7 @@ int stall_programs_run(struct stall_programs *programs, unsigned int parts)
 	const struct bpf_object_skeleton *skeleton = programs->bpf->skeleton;
 	int count = MIN(skeleton->prog_cnt, STALL_PROGRAMS_MAX);
 	unsigned int changed = programs->bpf->bss->stall_parts ^ parts;
+	int err = 0;
 
 	programs->bpf->bss->stall_parts = parts;
 	if (changed & (1U << STALLS_IO | 1U << STALLS_MEMORY))
@@ -142,21 +143,17 @@ int stall_programs_run(struct stall_programs *programs, unsigned int parts)
 		programs->bpf->bss->interrupt_epoch++;
 	for (int i = count; i-- > 0;)
 		if (!(parts_of(*skeleton->progs[i].prog, true) & parts))
-			bpf_link__destroy(TAKE_PTR(programs->links[i]));
-	for (int i = 0; i < count; i++) {
+			bpf_chain_detach(&programs->attachments[i]);
+	for (int i = 0; err == 0 && i < count; i++) {
 		const struct bpf_program *program = *skeleton->progs[i].prog;
 
-		if (programs->links[i] || !(parts_of(program, true) & parts) ||
-		    !bpf_program__autoload(program))
-			continue;
-		programs->links[i] = bpf_program__attach(program);
-		if (!programs->links[i])
-			return -errno;
+		if (parts_of(program, true) & parts && bpf_program__autoload(program))
+			err = bpf_chain_attach(&programs->attachments[i], program, NULL);
 	}
-	return 0;
+	return err;
 }
 
-int stall_programs_adopt(const struct stall_programs *programs)
+int stall_programs_adopt(struct stall_programs *programs)
 {
 	/* The sampled sleeps are replaced, so their time so far is counted first. */
 	int err = stall_programs_catch_up(programs), pid = err < 0 ? err : 1;
@@ -166,9 +163,13 @@ int stall_programs_adopt(const struct stall_programs *programs)
 	return pid;
 }
 
-int stall_programs_catch_up(const struct stall_programs *programs)
+int stall_programs_catch_up(struct stall_programs *programs)
 {
-	return bpf_run(programs->bpf->progs.stall_catch_up, 0);
+	int err = bpf_run(programs->bpf->progs.stall_catch_up, 0);
+
+	for (size_t i = 0; err == 0 && i < STALL_PROGRAMS_MAX; i++)
+		err = bpf_chain_repair(&programs->attachments[i]);
+	return err;
 }
 
 static bool take_sum(struct stall_sum *sum, struct stall_sum *ret)

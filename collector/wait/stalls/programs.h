@@ -1,6 +1,7 @@
 /* Loads bpf/stalls.bpf.c, and attaches the programs of the parts that run. */
 #pragma once
 
+#include "base/bpf_chain.h"
 #include "base/bpf_load.h"
 #include "bpf/stalls.h" /* the skeleton's globals have its types */
 
@@ -13,7 +14,7 @@
 
 struct stall_programs {
 	struct stalls_bpf *bpf;
-	struct bpf_link *links[STALL_PROGRAMS_MAX];
+	struct bpf_attachment attachments[STALL_PROGRAMS_MAX];
 	struct bpf_mapping local_sums;
 };
 
@@ -26,9 +27,9 @@ int stall_programs_check(const struct stall_programs *programs, enum stall_part 
 /* Leaves just the programs of these parts attached, a bit for each. */
 int stall_programs_run(struct stall_programs *programs, unsigned int parts);
 /* Finds the tasks that sleep already. */
-int stall_programs_adopt(const struct stall_programs *programs);
+int stall_programs_adopt(struct stall_programs *programs);
 /* Adds the sleeps in progress to the sums, up to now. */
-int stall_programs_catch_up(const struct stall_programs *programs);
+int stall_programs_catch_up(struct stall_programs *programs);
 /*
  * Takes the sums out of one copy of the CPUs' own tables. Free their entries only when that copy
  * has rested: a program that is late would add to another key's sum.

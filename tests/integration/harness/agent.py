@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -114,6 +115,14 @@ class Agent:
         before = self.metrics().value(name)
         self.write_config(config)
         return self.wait(lambda metrics: metrics.value(name) > before, "a reload")
+
+    def tracepoints(self):
+        """Those that it has a link on, once for each."""
+        names = []
+        for path in Path(f"/proc/{self.process.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                names += re.findall(r"^tp_name:\s+(\S+)$", path.read_text(), re.MULTILINE)
+        return names
 
     def ask(self, *arguments, **options):
         """Runs another command against this agent."""
