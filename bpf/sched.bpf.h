@@ -239,7 +239,7 @@ static __always_inline void sched_on_migration(const struct task_struct___sched 
 	    !bpf_core_field_exists(task->se.cfs_rq->rq->cpu))
 		return;
 	cpu_number = task->se.cfs_rq->rq->cpu;
-	cost = switch_cost(SWITCH_COST_MIGRATION);
+	cost = switch_cost(SWITCH_COST_SCHED);
 	cpu = sched_cpu_state(cpu_number, epoch, task->se.cfs_rq->rq->clock);
 	if (!cost || !cpu)
 		return;
@@ -255,17 +255,25 @@ static __always_inline void sched_on_migration(const struct task_struct___sched 
  * is moved meanwhile, it gets a last_queued that its wakeup leaves as it is, and so the kernel
  * counts the sleep as a wait.
  */
-static __always_inline void sched_on_wakeup(const struct task_struct___sched *task)
+static __always_inline void sched_end_sleep(const struct task_struct___sched *task)
 {
-	__u64 queued, now, *word;
+	__u64 queued = task->sched_info.last_queued, now = task->se.cfs_rq->rq->clock, *word;
 
-	if (!sched_epoch || !sched_is_supported(task))
-		return;
-	queued = task->sched_info.last_queued;
-	now = task->se.cfs_rq->rq->clock;
 	if (!has_proxy_execution() && (!queued || queued >= now))
 		return;
 	word = task_word_find(task->pid, false);
 	if (word && word_has_state(*word, task->pid, TASK_ASLEEP))
 		*word = task_word(task->pid, TASK_WOKEN, now);
+}
+
+static __always_inline void sched_on_wakeup(const struct task_struct___sched *task)
+{
+	struct run_cost *cost = switch_cost(SWITCH_COST_SCHED);
+	__u64 entered_ns;
+
+	if (!cost || !sched_epoch || !sched_is_supported(task))
+		return;
+	entered_ns = cost_enter(cost);
+	sched_end_sleep(task);
+	cost_leave(cost, entered_ns);
 }

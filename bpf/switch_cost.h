@@ -5,8 +5,7 @@
 #include "bpf/cost.h"
 
 enum switch_cost {
-	SWITCH_COST_SCHED,
-	SWITCH_COST_MIGRATION,
+	SWITCH_COST_SCHED, /* its three programs run with interrupts off */
 	SWITCH_COST_COUNTERS,
 	SWITCH_COSTS,
 };

@@ -295,11 +295,8 @@ static void sched_count_losses(void *state, uint64_t *totals)
 static struct run_cost sched_cost(void *state)
 {
 	const struct bpf_map *map = ((const struct sched *)state)->skeleton->maps.switch_costs;
-	struct run_cost switches = bpf_table_cost(map, SWITCH_COST_SCHED);
-	struct run_cost migrations = bpf_table_cost(map, SWITCH_COST_MIGRATION);
 
-	return (struct run_cost){ switches.runs + migrations.runs,
-				  switches.spent_ns + migrations.spent_ns };
+	return bpf_table_cost(map, SWITCH_COST_SCHED);
 }
 
 /* It is called every second, which suits the aliases too. */
