@@ -104,13 +104,20 @@ static __always_inline bool slot_claim(struct lock_sleeper *slot, __u64 key)
 	return !LOAD(slot->key) && !__sync_val_compare_and_swap(&slot->key, 0, key);
 }
 
-/* A quarter of these slots stays free, so that the probes find one. */
-static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home_slot, __u64 key)
+/*
+ * A quarter of these slots stays free, so that the probes find one. A mutex's wait begins several
+ * times, so a hash and not chance picks the sample.
+ */
+static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home_slot, __u64 key,
+						       bool *ret_is_left_out)
 {
 	__u32 counter = occupancy_counter(bpf_get_current_task());
+	__s32 capacity = (__s32)(map_entries / 2 - map_entries / 8);
+	__u32 bits = occupancy_sampling_bits(&lock_occupancy, counter, capacity);
 
-	if (!occupancy_has_room(&lock_occupancy, counter,
-				(__s32)(map_entries / 2 - map_entries / 8)))
+	*ret_is_left_out =
+		hash_add(hash_add(hash_start, key), sleeper_progress()) >> 32 & ((1U << bits) - 1);
+	if (*ret_is_left_out || !occupancy_has_room(&lock_occupancy, counter, capacity))
 		return NULL;
 	for (__u32 probe = 1; probe < PROBES; probe++) {
 		__u32 index = sleeper_index(key, probe);
@@ -119,6 +126,7 @@ static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home
 		if (!slot || !slot_claim(slot, key))
 			continue;
 		slot->counter = counter;
+		slot->sampling_bits = bits;
 		occupancy_add(&lock_occupancy, counter, 1);
 		__sync_fetch_and_add(&home_slot->displaced, 1);
 		return slot;
@@ -126,11 +134,11 @@ static __noinline struct lock_sleeper *displaced_claim(struct lock_sleeper *home
 	return NULL;
 }
 
-static __always_inline struct lock_sleeper *sleeper_claim(struct home home)
+static __always_inline struct lock_sleeper *sleeper_claim(struct home home, bool *ret_is_left_out)
 {
 	if (!home.slot || slot_claim(home.slot, home.key))
 		return home.slot;
-	return displaced_claim(home.slot, home.key);
+	return displaced_claim(home.slot, home.key, ret_is_left_out);
 }
 
 /* Fails if user space has taken the slot for abandoned a moment ago. */
@@ -180,6 +188,7 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	struct home home = home_of(tid);
 	struct lock_sleeper *slot = sleeper_find(home);
 	__u64 owner = owner_of(lock, flags), progress = sleeper_progress();
+	bool is_left_out = false;
 
 	if (!(flags & LOCK_SPIN))
 		note_sleeper(tid);
@@ -204,12 +213,12 @@ static __always_inline void begin_sleep(struct lock_cpu *cpu, __u32 tid, __u64 l
 	if (slot) {
 		lose_stale(cpu, &slot->wait);
 	} else {
-		slot = sleeper_claim(home);
+		slot = sleeper_claim(home, &is_left_out);
 		cpu->slots_claimed += slot != NULL;
 	}
 	if (!slot) {
 		note_sleeper(0);
-		if (flags != LOCK_MUTEX)
+		if (flags != LOCK_MUTEX && !is_left_out)
 			lose(cpu, LOCK_LOSS_STARTS, 1);
 		return;
 	}
@@ -301,6 +310,7 @@ static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 loc
 		if (!slot || !is_ended(&slot->wait, lock))
 			return false;
 		sample->wait = slot->wait;
+		sample->weight <<= slot->sampling_bits;
 		note_sleeper(0);
 	}
 	wait_ns = bpf_ktime_get_ns() - sample->wait.start_ns;
@@ -350,6 +360,8 @@ static __noinline void sample_for_profile(void *ctx, const struct sample *sample
 
 static __always_inline __u32 sample_weight(const struct sample *sample, __u32 second)
 {
+	if (sample->weight != WEIGHT_ONE)
+		return sample->weight;
 	return wait_weight(SAMPLER_WAITS, second, second ? unit_cgroup_id(sample->cgroup) : 0,
 			   sample->wait_ns);
 }
@@ -359,7 +371,7 @@ SEC("tp_btf/contention_end")
 int lock_end(__u64 *ctx)
 {
 	struct lock_cpu *cpu = this_cpu();
-	struct sample sample = {};
+	struct sample sample = { .weight = WEIGHT_ONE };
 	__u64 entered_ns;
 
 	/* Before Linux 6.1 the kernel lets an interrupt run this program within itself. */
@@ -422,6 +434,8 @@ int lock_inspect(__u64 *args)
 	    __sync_val_compare_and_swap(&slot->wait.queued_ns, wait.queued_ns,
 					wait.queued_ns - unfinished.ns) != wait.queued_ns)
 		return 0;
+	unfinished.sampling_bits = slot->sampling_bits;
+	unfinished.ns <<= unfinished.sampling_bits;
 	wait_sample_later(search.task, unfinished.cgroup, WAIT_GROUP_LOCK,
 			  lock_sample_key(unfinished.cgroup, unfinished.holder), unfinished.ns);
 	return 1;

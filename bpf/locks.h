@@ -62,12 +62,14 @@ struct lock_wait {
 
 /*
  * A slot for the wait of a task that may sleep. Each task has its home in the first half of the
- * table. The second half is for those that find it taken, and no one unit may fill that.
+ * table. The second half is for those that find it taken, and no one unit may fill that. Of a
+ * unit that holds much of it, only a sample of the waits gets in.
  */
 struct lock_sleeper {
 	__u64 key;	 /* LOCK_SLEEPER_KEY(); 0 if the slot is free */
 	__u32 displaced; /* of a home: how many waits belong in it and are in another slot */
-	__u32 counter;	 /* of another slot, as in occupancy.h */
+	/* Of another slot, as in occupancy.bpf.h. */
+	__u16 counter, sampling_bits;
 	struct lock_wait wait;
 };
 
@@ -167,6 +169,7 @@ static inline __attribute__((unused)) __u32 lock_table_entries(enum lock_table t
 struct lock_unfinished {
 	__u64 cgroup, holder;
 	__u64 ns, age_ns;
+	__u64 sampling_bits; /* its slot's; they are in `ns` already */
 };
 
 struct lock_control {

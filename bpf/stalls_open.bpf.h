@@ -14,7 +14,6 @@
 
 #define STALL_FREE 0
 #define STALL_CLOSED (~0ULL)
-#define CROWD_STEPS 8
 
 /* Threads with consecutive ids must not share a cache line. */
 struct stall_slot {
@@ -91,22 +90,16 @@ static __always_inline void count_displaced(__u32 tid, __u32 counter, __s32 chan
 	occupancy_add(&stalls_occupancy, counter, change);
 }
 
-/*
- * Once a counter holds as many entries as are free, one of its sleeps in two gets one. That halves
- * CROWD_STEPS times until its share is used up, which is then enough for 16 times the map's size.
- * A sleep within reclaim that is left out would count in the reclaim's time as well.
- */
+/* A sleep within reclaim that is left out would count in the reclaim's time as well. */
 __noinline __u32 crowd_weight(const struct open_stall *stall)
 {
-	__u32 held, free = stalls_open_entries - stalls_occupancy.total, every;
+	__u32 every;
 
 	if (!stall || stall_is_in_reclaim(stall))
 		return WEIGHT_ONE;
-	held = stalls_occupancy.counters[stall->counter % OCCUPANCY_COUNTERS];
-	if (held < free || held >= OCCUPANCY_HELD_PER_FREE * free)
-		return WEIGHT_ONE;
-	every = 2U << 2 * CROWD_STEPS * (held - free) / (held + free);
-	return bpf_get_prandom_u32() & (every - 1) ? 0 : every << WEIGHT_BITS;
+	every = 1U << occupancy_sampling_bits(&stalls_occupancy, stall->counter,
+					      stalls_open_entries);
+	return every > 1 && bpf_get_prandom_u32() & (every - 1) ? 0 : every << WEIGHT_BITS;
 }
 
 static __always_inline void stall_open_in_hash(struct open_stall *stall, bool may_replace)

@@ -243,7 +243,7 @@ def test_a_unit_whose_threads_all_wait_leaves_room_for_others(cgroups, start_age
     crowded, threads = cgroups.container(), 1500 + 64 * os.cpu_count()
     if kind == "lock":
         crowded.spawn(workload("stuck_lock"), threads).stdout.readline()
-        agent.wait(lambda m: m.total(LOST, source="locks", reason="starts_full"), "a full map")
+        assert why(agent, crowded)["lock_wait_is_estimate"]
         piper = cgroups.container()
         piper.spawn(workload("stuck_lock")).stdout.readline()
         assert_stuck(why(agent, piper), "lock", "self")
@@ -270,6 +270,26 @@ def test_more_waiting_threads_than_entries_are_sampled(cgroups, start_agent, cou
     assert answer["mutex_wait_seconds"] / answer["duration_seconds"] == pytest.approx(count,
                                                                                       rel=0.15)
     assert agent.fresh().total(LOST, source="mutex", reason="map_full") == 0
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("count", [3500, 15_000])
+def test_more_threads_on_a_kernel_lock_than_entries_are_sampled(cgroups, start_agent, count):
+    agent, unit = start_agent(ALL), cgroups.container()
+    process = unit.spawn(workload("stuck_lock"), count)
+    process.stdout.readline()
+    answer = why(agent, unit)
+
+    assert answer["lock_wait_is_estimate"] == (count > 5000)
+    assert answer["lock_wait_seconds"] / answer["duration_seconds"] == pytest.approx(count,
+                                                                                     rel=0.15)
+    assert answer["blocked_wait_seconds"] < 0.01 * answer["lock_wait_seconds"]
+
+    process.communicate("\n")
+    metrics = agent.fresh()
+    assert metrics.total(LOST, source="locks", reason="starts_full") == 0
+    assert metrics.total("cgmeter_lock_wait_seconds_total", id=unit.path) == pytest.approx(
+        metrics.total(BLAME, id=unit.path, resource="lock"), rel=0.15)
 
 
 @pytest.mark.host_only

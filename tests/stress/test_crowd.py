@@ -80,7 +80,7 @@ def test_an_old_lock_wait_outlasts_a_unit_that_fills_the_table(cgroups, start_ag
     hung.spawn(workload("stuck_lock"))
     # From two minutes on, a wait may be taken for one whose end was missed.
     time.sleep(122)
-    cgroups.container().spawn(workload("stuck_lock"), 1000)
-    agent.wait(lambda metrics: metrics.total("cgmeter_agent_lost_total", reason="starts_full"))
+    cgroups.container().spawn(workload("stuck_lock"), 1000).stdout.readline()
+    agent.fresh()
 
     assert 120 < waited() < waited() - 0.5

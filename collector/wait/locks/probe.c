@@ -344,7 +344,9 @@ static void count_unfinished(struct lock_probe *probe, const struct lock_reader 
 {
 	const struct lock_sleeper *slots = probe->sleepers.data;
 	uint64_t now_ns = clock_monotonic_ns();
-	bool frees_abandoned = TAKE(probe->frees_abandoned, false);
+	/* Before abandoned slots can make a unit's waits seem a crowd that must be sampled. */
+	bool is_crowded = LOAD(probe->bpf->bss->lock_occupancy.total) > (int32_t)probe->entries / 8;
+	bool frees_abandoned = TAKE(probe->frees_abandoned, false) || is_crowded;
 
 	if (!probe->bpf->links.lock_end || !has_sleepers(probe))
 		return;

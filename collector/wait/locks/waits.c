@@ -62,7 +62,10 @@ static void add_total(void *context, const struct lock_total *total)
 static void add_unfinished(void *context, const struct lock_unfinished *wait)
 {
 	const struct source_env *env = ((struct waits *)context)->env;
-	struct wait_row row = { .kind = env->kind, .ns = wait->ns, .max_ns = wait->age_ns };
+	struct wait_row row = { .kind = env->kind,
+				.ns = wait->ns,
+				.max_ns = wait->age_ns,
+				.is_estimate = wait->sampling_bits > 0 };
 	const struct unit *unit;
 
 	env->sync_units(env);
