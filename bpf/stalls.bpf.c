@@ -62,6 +62,23 @@ int stall_adopt(__u64 *args)
 	return (int)search.next;
 }
 
+/*
+ * Takes back the adoption of a wait that the lock programs time. The argument has the thread's id,
+ * and above that its user time when the wait began. That has grown if their note is outdated.
+ */
+SEC("raw_tp")
+int stall_drop(__u64 *args)
+{
+	__u32 tid = args[0], user_time = args[0] >> 32;
+	struct open_stall *open = stall_in_hash(tid), stall;
+	const struct task_struct___stalls *task = open ? (const void *)open->task : NULL;
+
+	if (open && !open->queue_clock_ns && !open->key.place &&
+	    (__u32)BPF_CORE_READ(task, utime) == user_time)
+		stall_take(open, tid, false, &stall);
+	return 0;
+}
+
 SEC("tp_btf/block_bio_queue")
 int io_bio(__u64 *args)
 {

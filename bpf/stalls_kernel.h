@@ -50,6 +50,7 @@ struct task_struct___stalls {
 	unsigned int in_iowait : 1;
 	unsigned int in_memstall : 1;
 	unsigned long nvcsw, nivcsw;
+	__u64 utime;
 	struct sched_entity___stalls se;
 	struct sched_info___stalls sched_info;
 	struct pid *thread_pid;

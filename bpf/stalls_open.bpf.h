@@ -41,6 +41,7 @@ struct {
 
 const volatile __s32 stalls_open_entries = 1;
 struct occupancy stalls_occupancy;
+volatile bool adopts_uninterruptible = false;
 
 static __always_inline struct stall_slot *slot_of_task(__u32 tid)
 {
@@ -57,6 +58,12 @@ static __always_inline bool stall_is_open(__u64 since_ns)
 static __always_inline bool stall_is_in_reclaim(const struct open_stall *stall)
 {
 	return stall->key.reason >= STALL_LIMIT_RECLAIM && stall->key.reason <= STALL_COMPACTION;
+}
+
+static __always_inline bool stall_is_interruptible(const struct open_stall *stall)
+{
+	return stall->key.reason == STALL_DISK_ASYNC || stall->key.reason == STALL_FILE_LOCK ||
+	       stall->key.reason == STALL_PRIVATE_MUTEX || stall->key.reason == STALL_SHARED_MUTEX;
 }
 
 static __always_inline struct open_stall *stall_in_slot(__u32 tid)
@@ -186,7 +193,7 @@ static long drop_if_sampled(void *map __attribute__((unused)),
 {
 	struct open_stall stall;
 
-	if (open->weight != WEIGHT_ONE)
+	if (open->weight != WEIGHT_ONE && (adopts_uninterruptible || stall_is_interruptible(open)))
 		stall_take(open, open->tid, false, &stall);
 	return 0;
 }

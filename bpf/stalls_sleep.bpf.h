@@ -267,7 +267,7 @@ __noinline int sleep_adopt(__u64 address)
 	call = read_syscall((const void *)registers, false);
 	if (state & TASK_INTERRUPTIBLE)
 		describe_interruptible(&stall, &call);
-	else if (is_uninterruptible(state))
+	else if (is_uninterruptible(state) && adopts_uninterruptible)
 		describe_uninterruptible(&stall, false, call.number >= 0, state);
 	twin = stall_in_slot(stall.tid);
 	if (stall.key.reason != STALL_NONE && (!twin || twin->switches != stall.switches))

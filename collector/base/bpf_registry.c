@@ -6,19 +6,22 @@
 #define TABLES_MAX 64
 
 static const struct bpf_object *objects[OBJECTS_MAX];
+static uint64_t removed_count;
 static struct table {
 	const struct bpf_map *map;
 	uint32_t used;
 } tables[TABLES_MAX];
 
-static void replace_object(const struct bpf_object *old, const struct bpf_object *new)
+/* Returns whether the old one was there. */
+static bool replace_object(const struct bpf_object *old, const struct bpf_object *new)
 {
 	for (size_t i = 0; i < OBJECTS_MAX; i++) {
 		if (objects[i] == old) {
 			objects[i] = new;
-			return;
+			return true;
 		}
 	}
+	return false;
 }
 
 /* With NULL, finds a free one. */
@@ -65,13 +68,18 @@ void bpf_registry_remove(const struct bpf_object *object)
 {
 	const struct bpf_map *map;
 
-	replace_object(object, NULL);
+	removed_count += replace_object(object, NULL);
 	bpf_object__for_each_map(map, object) {
 		struct table *table = find_table(map);
 
 		if (table)
 			table->map = NULL;
 	}
+}
+
+uint64_t bpf_registry_removed_count(void)
+{
+	return removed_count;
 }
 
 void bpf_registry_note_use(const struct bpf_map *map, uint32_t entries)

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
 BLAME = "cgmeter_blame_seconds_total"
 LOST = "cgmeter_agent_lost_total"
 ALL = {"counters": False, **dict.fromkeys(WAIT_SOURCES, {"cpu_budget": "off"})}
+STALL_SOURCES = [source for source in WAIT_SOURCES if source not in ("sched", "locks")]
 CPU = max(os.sched_getaffinity(0))
 FOR_EVER_US = 3600_000_000
 # Each prints a line just before it sleeps for good.
@@ -290,6 +291,32 @@ def test_more_threads_on_a_kernel_lock_than_entries_are_sampled(cgroups, start_a
     assert metrics.total(LOST, source="locks", reason="starts_full") == 0
     assert metrics.total("cgmeter_lock_wait_seconds_total", id=unit.path) == pytest.approx(
         metrics.total(BLAME, id=unit.path, resource="lock"), rel=0.15)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("before, threads", [
+    ({"memory": False}, 1), ({"memory": False}, 15_000), (dict.fromkeys(STALL_SOURCES, False), 1)])
+def test_a_kind_that_starts_leaves_a_timed_wait_for_a_kernel_lock_alone(cgroups, start_agent,
+                                                                        before, threads):
+    agent, unit = start_agent({**ALL, **before}), cgroups.container()
+    unit.spawn(workload("stuck_lock"), threads - 1).stdout.readline()
+    agent.wait(lambda metrics: metrics.total(BLAME, id=unit.path, resource="lock"))
+    agent.reload(ALL)
+    answer = why(agent, unit)
+
+    assert answer["lock_wait_seconds"] / answer["duration_seconds"] == pytest.approx(threads,
+                                                                                     rel=0.2)
+    assert answer["blocked_wait_seconds"] < 0.01 * answer["lock_wait_seconds"]
+
+
+@pytest.mark.host_only
+def test_a_wait_for_a_kernel_lock_outlasts_a_restart_of_its_source(cgroups, start_agent):
+    agent, unit = start_agent(ALL), cgroups.container()
+    unit.spawn(workload("stuck_lock")).stdout.readline()
+    agent.wait(lambda metrics: metrics.total(BLAME, id=unit.path, resource="lock"))
+    agent.reload({**ALL, "locks": {"map_entries": 20_000}})
+
+    assert_stuck(why(agent, unit), "blocked", "unknown")
 
 
 @pytest.mark.host_only

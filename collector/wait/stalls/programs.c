@@ -153,16 +153,6 @@ int stall_programs_run(struct stall_programs *programs, unsigned int parts)
 	return err;
 }
 
-int stall_programs_adopt(struct stall_programs *programs)
-{
-	/* The sampled sleeps are replaced, so their time so far is counted first. */
-	int err = stall_programs_catch_up(programs), pid = err < 0 ? err : 1;
-
-	while (pid > 0)
-		pid = bpf_run(programs->bpf->progs.stall_adopt, pid);
-	return pid;
-}
-
 int stall_programs_catch_up(struct stall_programs *programs)
 {
 	int err = bpf_run(programs->bpf->progs.stall_catch_up, 0);

@@ -26,8 +26,6 @@ int stall_programs_check(const struct stall_programs *programs, enum stall_part 
 			 struct error *error);
 /* Leaves just the programs of these parts attached, a bit for each. */
 int stall_programs_run(struct stall_programs *programs, unsigned int parts);
-/* Finds the tasks that sleep already. */
-int stall_programs_adopt(struct stall_programs *programs);
 /* Adds the sleeps in progress to the sums, up to now. */
 int stall_programs_catch_up(struct stall_programs *programs);
 /*

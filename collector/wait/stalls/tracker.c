@@ -5,7 +5,7 @@
 #include "base/bpf_load.h"
 #include "base/bpf_registry.h"
 #include "base/clock.h"
-#include "wait/stalls/programs.h"
+#include "wait/stalls/adoption.h"
 #include "wait/stalls/stack.h"
 
 /* The clients ask one after the other. Within this time, the first one's drain serves all. */
@@ -24,6 +24,7 @@ struct stall_tracker {
 	uint64_t failed;	     /* reads of the maps, and rows that found no memory */
 	uint64_t lost[STALL_LOSSES]; /* as last handed to the clients */
 	struct run_cost shared_cost; /* likewise */
+	uint64_t removed_objects;    /* of the BPF registry, at the last adoption */
 	LIST_ENTRY(stall_tracker) link;
 };
 
@@ -338,6 +339,17 @@ static void drain_shared_sums(struct stall_tracker *tracker, uint32_t copy)
 	}
 }
 
+/* Lock programs that have been unloaded leave their waits in progress to us. */
+static int adopt(struct stall_tracker *tracker, bool has_run)
+{
+	uint64_t removed = bpf_registry_removed_count();
+	int err = stalls_adopt(&tracker->programs, !has_run || removed != tracker->removed_objects);
+
+	if (err == 0)
+		tracker->removed_objects = removed;
+	return err;
+}
+
 /* A program that has just read the old copy's number is done long before the first system call. */
 static void read_maps(struct stall_tracker *tracker)
 {
@@ -348,6 +360,8 @@ static void read_maps(struct stall_tracker *tracker)
 
 	batch->rows.count = batch->requests.count = 0;
 	batch->elapsed_ns = now_ns - TAKE(batch->now_ns, now_ns);
+	if (running_parts(tracker) && tracker->removed_objects != bpf_registry_removed_count())
+		tracker->failed += adopt(tracker, true) < 0;
 	tracker->failed += stall_programs_catch_up(&tracker->programs) < 0;
 	stall_programs_take_local(&tracker->programs, !bpf->bss->stall_copy, true, add_row,
 				  tracker);
@@ -418,6 +432,7 @@ int stall_client_attach(void *state)
 {
 	struct stall_client *client = state;
 	struct stall_tracker *tracker = client->tracker;
+	bool has_run = running_parts(tracker) != 0;
 	int err;
 
 	if (TAKE(client->is_paused, false))
@@ -427,7 +442,7 @@ int stall_client_attach(void *state)
 	client->has_drained = true;
 	err = stall_programs_run(&tracker->programs, running_parts(tracker));
 	if (err == 0)
-		err = stall_programs_adopt(&tracker->programs);
+		err = adopt(tracker, has_run);
 	if (err < 0)
 		stall_client_detach(client);
 	return err;
