@@ -4,12 +4,11 @@ import os
 import pty
 import re
 import shutil
-import signal
 import subprocess
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from harness import CGMETER, wait_for, workload
+from harness import CGMETER, suspended, wait_for, workload
 from harness.agent import cgmeter, environment
 from harness.profiles import Recording, build_leaves, pprof_texts
 
@@ -138,14 +137,13 @@ def test_samples_that_wait_for_the_parser_meet_the_files_of_their_time(cgroups, 
     with Recording(tmp_path / "cpu.folded", "late") as recording:
         unit.run(LEAVES, "thread", 0.05)
         parser = int(recording.parser().name)
-        os.kill(parser, signal.SIGSTOP)
-        unit.run(LEAVES, "kernel", 0.05)
-        unit.run(program, "split", 0.2)
-        unit.run("unshare", "--mount", "sh", "-ec", f"mount -t tmpfs none {root}; cd {root}; "
-                 f"mkdir tmp; cp {LEAVES} jit; exec chroot . /jit jit 0.2 generated")
-        shutil.copyfile(second, program)
-        unit.run(program, "deep", 0.1)
-        os.kill(parser, signal.SIGCONT)
+        with suspended(parser):
+            unit.run(LEAVES, "kernel", 0.05)
+            unit.run(program, "split", 0.2)
+            unit.run("unshare", "--mount", "sh", "-ec", f"mount -t tmpfs none {root}; cd {root}; "
+                     f"mkdir tmp; cp {LEAVES} jit; exec chroot . /jit jit 0.2 generated")
+            shutil.copyfile(second, program)
+            unit.run(program, "deep", 0.1)
     stacks = recording.stacks("late")
     assert stacks.having("main;run_generated;generated") > 0
     assert stacks.having("descend;outer;second") > 0
@@ -156,9 +154,8 @@ def test_samples_that_wait_for_the_parser_meet_the_files_of_their_time(cgroups, 
 def test_lost_records_are_reported(cgroups, tmp_path):
     unit = cgroups.named("busy")
     with Recording(tmp_path / "cpu.folded", "busy", frequency=1999) as recording:
-        recording.process.send_signal(signal.SIGSTOP)
-        unit.run(LEAVES, "split", 0.7)
-        recording.process.send_signal(signal.SIGCONT)
+        with suspended(recording.process.pid):
+            unit.run(LEAVES, "split", 0.7)
         unit.run(LEAVES, "split", 0.2)
     assert int(re.search(r"(\d+) records lost in full rings", recording.log)[1]) > 100
 
@@ -167,11 +164,10 @@ def test_lost_records_are_reported(cgroups, tmp_path):
 def test_a_program_that_starts_while_samples_are_lost_has_its_names(cgroups, tmp_path):
     busy, late = cgroups.named("busy"), cgroups.named("late")
     with Recording(tmp_path / "cpu.folded", "late", frequency=1999) as recording:
-        recording.process.send_signal(signal.SIGSTOP)
-        busy.run(LEAVES, "split", 0.7, cpus=[0])
-        process = late.spawn(LEAVES, "split", 0.5, cpus=[0])
-        wait_for(lambda: os.readlink(f"/proc/{process.pid}/exe") == str(LEAVES), "its start")
-        recording.process.send_signal(signal.SIGCONT)
+        with suspended(recording.process.pid):
+            busy.run(LEAVES, "split", 0.7, cpus=[0])
+            process = late.spawn(LEAVES, "split", 0.5, cpus=[0])
+            wait_for(lambda: os.readlink(f"/proc/{process.pid}/exe") == str(LEAVES), "its start")
         process.wait()
     assert "records lost in full rings" in recording.log
     assert recording.stacks("late").share("main") > 0.9

@@ -61,9 +61,8 @@ def hold_up_often(agent):
     """Each time for longer than the rings go unread, and far less than they hold. Some of the
     stops come while a backlog is being worked off."""
     for turn in range(100):
-        agent.process.send_signal(signal.SIGSTOP)
-        time.sleep(0.015)
-        agent.process.send_signal(signal.SIGCONT)
+        with agent.suspended():
+            time.sleep(0.015)
         time.sleep(0.0005 if turn % 5 else 0.03)
 
 
@@ -80,13 +79,12 @@ def test_192_busy_cpus_lose_nothing_and_one_loss_stays_one(cgroups, receiver, la
     assert not losses(samples_after(agent, CPUS * FREQUENCY))
 
     # The record of this program's start is lost, so only a scan of all threads can name it.
-    agent.process.send_signal(signal.SIGSTOP)
-    cgroups.named("storm").spawn(workload("sleepers"), 5000, cpus=[1]).stdout.readline()
-    late = cgroups.named("late", ["cpu"]).spawn(LEAVES, "mangled", 1000, cpus=[1])
-    wait_for(lambda: os.readlink(f"/proc/{late.pid}/exe") == LEAVES, "its start")
-    os.sched_setaffinity(late.pid, [0])
-    time.sleep(0.5)
-    agent.process.send_signal(signal.SIGCONT)
+    with agent.suspended():
+        cgroups.named("storm").spawn(workload("sleepers"), 5000, cpus=[1]).stdout.readline()
+        late = cgroups.named("late", ["cpu"]).spawn(LEAVES, "mangled", 1000, cpus=[1])
+        wait_for(lambda: os.readlink(f"/proc/{late.pid}/exe") == LEAVES, "its start")
+        os.sched_setaffinity(late.pid, [0])
+        time.sleep(0.5)
     agent.fresh()
     # The kernel tells of a loss only with that ring's next record.
     for cpu in 0, 1:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from harness import wait_for, workload
+from harness import suspended, wait_for, workload
 from harness.agent import WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
 from harness.locks import park_on_a_mutex
@@ -171,12 +171,11 @@ def test_waits_have_their_stacks_whether_or_not_they_end(cgroups, tmp_path):
 def test_waits_keep_their_time_and_culprit_while_the_rings_are_full(cgroups, tmp_path):
     unit = cgroups.named("app")
     with Recording(tmp_path / "waits.folded", "--off-cpu", unit.path, frequency=999) as made:
-        made.process.send_signal(signal.SIGSTOP)
-        forker = unit.spawn(WAITER, "-t", 4, "-u", 500, "vfork")
-        time.sleep(2)
-        unit.spawn("sh", "-ec", OWN_LOCK, tmp_path / "lock").communicate()
-        forker.kill()
-        made.process.send_signal(signal.SIGCONT)
+        with suspended(made.process.pid):
+            forker = unit.spawn(WAITER, "-t", 4, "-u", 500, "vfork")
+            time.sleep(2)
+            unit.spawn("sh", "-ec", OWN_LOCK, tmp_path / "lock").communicate()
+            forker.kill()
     assert 0.2 < made.stacks("app").having("[stack lost];[wait file_lock];[self]") / 1e6 < 0.5
 
 

@@ -6,7 +6,6 @@ Whether the right culprit is named is the matter of tests/incidents.
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,8 +13,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, wait_for, workload
-from harness.agent import WAIT_SOURCES, Agent, cgmeter
+from harness import IN_GUEST, suspended, wait_for, workload
+from harness.agent import NO_STALLS, WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
 from harness.locks import park_on_a_mutex
 from harness.past import measuring, parsed
@@ -25,7 +24,6 @@ pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
 BLAME = "cgmeter_blame_seconds_total"
 LOST = "cgmeter_agent_lost_total"
 ALL = {"counters": False, **dict.fromkeys(WAIT_SOURCES, {"cpu_budget": "off"})}
-STALL_SOURCES = [source for source in WAIT_SOURCES if source not in ("sched", "locks")]
 CPU = max(os.sched_getaffinity(0))
 FOR_EVER_US = 3600_000_000
 # Each prints a line just before it sleeps for good.
@@ -295,7 +293,7 @@ def test_more_threads_on_a_kernel_lock_than_entries_are_sampled(cgroups, start_a
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("before, threads", [
-    ({"memory": False}, 1), ({"memory": False}, 15_000), (dict.fromkeys(STALL_SOURCES, False), 1)])
+    ({"memory": False}, 1), ({"memory": False}, 15_000), (NO_STALLS, 1)])
 def test_a_kind_that_starts_leaves_a_timed_wait_for_a_kernel_lock_alone(cgroups, start_agent,
                                                                         before, threads):
     agent, unit = start_agent({**ALL, **before}), cgroups.container()
@@ -420,11 +418,10 @@ def test_a_shortage_that_returns_is_memory_from_its_first_frame(agent, cgroups):
                         "oflag=direct", "status=none"], check=True)
         reader = unit.spawn(workload("waiter"), "-f", file.name, "-b", 65536, "cached")
         agent.wait(lambda m: seconds(m, "memory") > 1, "a second of refaults")
-        reader.send_signal(signal.SIGSTOP)
-        # A shortage is over ten seconds after its last reclaim.
-        time.sleep(12)
-        before = agent.fresh()
-        reader.send_signal(signal.SIGCONT)
+        with suspended(reader.pid):
+            # A shortage is over ten seconds after its last reclaim.
+            time.sleep(12)
+            before = agent.fresh()
         after = agent.wait(lambda m: seconds(m, "memory") + seconds(m, "io")
                            > seconds(before, "memory") + seconds(before, "io") + 0.05)
         reader.kill()

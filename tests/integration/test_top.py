@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import signal
 import subprocess
 import time
 
@@ -122,14 +121,11 @@ def test_keys_work_while_the_agent_hangs_and_after_it_has_gone(cgroups, start_ag
         agent.start()
         top.shows(r"^later (.|\n)*\n\nEnter why")
 
-        agent.process.send_signal(signal.SIGSTOP)
-        try:
+        with agent.suspended():
             top.shows("waiting for the agent")
             top.press("s")
             top.shows("by IPC")
             top.quit()
-        finally:
-            agent.process.send_signal(signal.SIGCONT)
 
 
 def test_stepping_through_the_past(cgroups, start_agent, tmp_path):

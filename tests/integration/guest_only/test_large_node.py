@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import json
 import os
-import signal
 import struct
 import subprocess
 import time
@@ -78,8 +77,7 @@ def contents(tables):
 def writes(agent):
     """Fills {map: its cache lines or keys that changed} while no drain empties the maps."""
     tables, changed = maps_of(agent), {}
-    agent.process.send_signal(signal.SIGSTOP)
-    try:
+    with agent.suspended():
         # If it was stopped within a drain, each CPU has yet to empty its own table.
         time.sleep(1)
         before = contents(tables)
@@ -88,8 +86,6 @@ def writes(agent):
             places = [place for place in after if after[place] != before[table].get(place)]
             if places:
                 changed.setdefault(table[0], []).extend(places)
-    finally:
-        agent.process.send_signal(signal.SIGCONT)
 
 
 def test_the_maps_of_192_cpus_fit_the_pod(cgroups, start_agent):

@@ -1,6 +1,8 @@
 """What the integration tests and the demo share: paths, waiting, ports."""
 
+import contextlib
 import os
+import signal
 import socket
 import time
 from pathlib import Path
@@ -43,3 +45,12 @@ def free_port():
             except OSError:
                 continue
         return port
+
+
+@contextlib.contextmanager
+def suspended(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

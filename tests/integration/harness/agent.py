@@ -8,7 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from . import CGMETER, IN_GUEST, PATIENCE, free_port, wait_for
+from . import CGMETER, IN_GUEST, PATIENCE, free_port, suspended, wait_for
 from .exposition import Metrics
 from .http import get
 
@@ -128,14 +128,9 @@ class Agent:
         """Runs another command against this agent."""
         return cgmeter(*arguments, "--listen", self.listen, **options)
 
-    @contextlib.contextmanager
     def suspended(self):
         """So that it sees no file of a cgroup that comes and goes meanwhile."""
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
+        return suspended(self.process.pid)
 
     def stop(self):
         """SIGTERM. A leak or a sanitizer's finding shows in the exit status."""
