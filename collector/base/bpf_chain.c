@@ -10,12 +10,6 @@ static const uint32_t slot;
 /* Those that have a link and a tail call. */
 static LIST_HEAD(, bpf_attachment) callers;
 
-/* On arm64 that takes Linux 6.0. This type of map came with 6.1. */
-bool bpf_chain_is_supported(void)
-{
-	return libbpf_probe_bpf_map_type(BPF_MAP_TYPE_USER_RINGBUF, NULL) > 0;
-}
-
 static struct bpf_attachment *find_caller(const struct bpf_program *program)
 {
 	struct bpf_attachment *each;

@@ -22,8 +22,6 @@ struct bpf_attachment {
 	LIST_ENTRY(bpf_attachment) callers;
 };
 
-/* Whether a program that has subprograms may make a tail call. */
-bool bpf_chain_is_supported(void);
 /*
  * Does nothing if it is attached. tail_call is the array whose first program this one ends by
  * calling, or NULL. Such a program stays attached for as long as it has one to call, so it needs an

@@ -21,8 +21,7 @@ DEFINE_METRIC(metric_bpf_runs) = {
 DEFINE_METRIC(metric_bpf_time) = {
 	.name = "cgmeter_agent_bpf_run_seconds_total",
 	.help = "With stats: time in a BPF program and in the one that it tail-calls, which the "
-		"task "
-		"that set it off pays for.",
+		"task that set it off pays for.",
 	.unit = "s",
 	.divisor = 1e9,
 	.labels = { "program" },

@@ -86,7 +86,7 @@ static void prepare_counters(struct switch_hook *hook, struct switch_bpf *skelet
 }
 
 static int try_load(struct switch_hook *hook, const struct source_env *env, unsigned int parts,
-		    bool use_clocks)
+		    bool use_clocks, bool with_tail_calls)
 {
 	_cleanup_(switch_bpf__destroyp) struct switch_bpf *skeleton = switch_bpf__open();
 	int err;
@@ -97,7 +97,7 @@ static int try_load(struct switch_hook *hook, const struct source_env *env, unsi
 	skeleton->rodata->with_v1_ids = cgroupfs_has_v1_units(env->cgroupfs);
 	skeleton->rodata->may_probe = !kernel_is_locked_down();
 	skeleton->rodata->counters_use_clocks = use_clocks;
-	skeleton->rodata->with_tail_calls = bpf_chain_is_supported();
+	skeleton->rodata->with_tail_calls = with_tail_calls;
 	prepare_counters(hook, skeleton, &env->config->counters, parts & SWITCH_COUNTERS);
 	prepare_sched(hook, skeleton, env->config->sched.map_entries, parts & SWITCH_SCHED);
 	skeleton->rodata->wait_sample_hz = parts & SWITCH_SCHED ? env->wait_sampler->frequency : 0;
@@ -112,12 +112,20 @@ static int try_load(struct switch_hook *hook, const struct source_env *env, unsi
 	return 0;
 }
 
-/* By trying: libbpf's probe for a helper misreads the answer of the kernels that lack this one. */
+/*
+ * By trying: libbpf's probe for a helper misreads the answer of the kernels that lack the one which
+ * the clocks replace. A tail call beside subprograms takes the JIT, and on arm64 Linux 6.0.
+ */
 static int load(struct switch_hook *hook, const struct source_env *env, unsigned int parts)
 {
-	int err = try_load(hook, env, parts, false);
+	int err = -EINVAL;
 
-	return err == -EINVAL && parts & SWITCH_COUNTERS ? try_load(hook, env, parts, true) : err;
+	for (int with_tail_calls = 1; err == -EINVAL && with_tail_calls >= 0; with_tail_calls--) {
+		err = try_load(hook, env, parts, false, with_tail_calls);
+		if (err == -EINVAL && parts & SWITCH_COUNTERS)
+			err = try_load(hook, env, parts, true, with_tail_calls);
+	}
+	return err;
 }
 
 int switch_hook_get(const struct source_env *env, enum switch_part part, struct switch_hook **ret,

@@ -3,8 +3,10 @@
 import fcntl
 import sys
 import time
+from pathlib import Path
 
 import pytest
+from harness import IN_GUEST
 from harness.agent import WAIT_SOURCES
 from harness.cgroups import LAYOUT
 
@@ -59,3 +61,16 @@ def test_a_program_that_only_calls_another_goes_with_it(start_agent):
     agent.reload({**NONE, "counters": ON, "file_lock": ON})
     agent.reload({**NONE, "counters": ON})
     assert links(agent) == (1, 0)
+
+
+@pytest.mark.skipif(not IN_GUEST, reason="changes a sysctl")
+def test_a_kernel_that_refuses_the_tail_call_still_runs_the_switch_program(start_agent):
+    jit = Path("/proc/sys/net/core/bpf_jit_enable")
+    jit.write_text("0")
+    try:
+        agent = start_agent({**NONE, "sched": ON})
+    finally:
+        jit.write_text("1")
+
+    assert agent.fresh().select("cgmeter_agent_source_state", source="sched", state="active")
+    assert links(agent)[0] == 1
