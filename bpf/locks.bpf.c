@@ -310,7 +310,7 @@ static __always_inline bool take_wait(struct lock_cpu *cpu, __u32 tid, __u64 loc
 		if (!slot || !is_ended(&slot->wait, lock))
 			return false;
 		sample->wait = slot->wait;
-		sample->weight <<= slot->sampling_bits;
+		sample->sampling_bits = slot->sampling_bits;
 		note_sleeper(0);
 	}
 	wait_ns = bpf_ktime_get_ns() - sample->wait.start_ns;
@@ -355,13 +355,13 @@ static __noinline void sample_for_profile(void *ctx, const struct sample *sample
 	wait_sample_now(ctx, sample->cgroup, WAIT_GROUP_LOCK,
 			lock_sample_key(unit_cgroup_id(sample->cgroup),
 					unit_cgroup_id(sample->wait.holder)),
-			weighted(sample->wait_ns - sample->queued_ns, sample->weight));
+			scaled(sample, sample->wait_ns - sample->queued_ns));
 }
 
 static __always_inline __u32 sample_weight(const struct sample *sample, __u32 second)
 {
-	if (sample->weight != WEIGHT_ONE)
-		return sample->weight;
+	if (sample->sampling_bits)
+		return WEIGHT_ONE;
 	return wait_weight(SAMPLER_WAITS, second, second ? unit_cgroup_id(sample->cgroup) : 0,
 			   sample->wait_ns);
 }
@@ -371,7 +371,7 @@ SEC("tp_btf/contention_end")
 int lock_end(__u64 *ctx)
 {
 	struct lock_cpu *cpu = this_cpu();
-	struct sample sample = { .weight = WEIGHT_ONE };
+	struct sample sample = {};
 	__u64 entered_ns;
 
 	/* Before Linux 6.1 the kernel lets an interrupt run this program within itself. */

@@ -86,8 +86,8 @@ struct lock_last_total {
 };
 
 /*
- * The holder that a CPU has last looked up. It is valid until the next tick: the kernel frees a
- * task after an RCU grace period, so no other gets its address sooner.
+ * The holder that a CPU has last looked up. It is used until the next tick. The kernel frees a task
+ * after an RCU grace period, so as a rule no other gets its address sooner.
  */
 struct lock_last_holder {
 	__u64 task, id;

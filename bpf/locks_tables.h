@@ -187,10 +187,16 @@ struct sample {
 	__u64 cgroup;
 	__u64 wait_ns;
 	__u64 queued_ns;
-	__u64 weight_ns; /* how much waiting its caller stands for; 0 if it was not sampled */
-	__u32 weight;	 /* in its total, as in sampler.bpf.h */
-	__u32 copy;
+	__u64 weight_ns;     /* how much waiting its caller stands for; 0 if it was not sampled */
+	__u32 weight;	     /* in its total, as in sampler.bpf.h */
+	__u16 sampling_bits; /* of its slot. Within the weight, they could overflow a long wait */
+	__u16 copy;
 };
+
+static __always_inline __u64 scaled(const struct sample *sample, __u64 ns)
+{
+	return weighted(ns, sample->weight) << sample->sampling_bits;
+}
 
 static __noinline void add_caller(void *ctx, struct lock_cpu *cpu, const struct sample *sample)
 {
@@ -250,7 +256,7 @@ static __noinline struct lock_total *total_get(struct lock_cpu *cpu, const struc
 {
 	__u64 cgroup = unit_cgroup_id(sample->cgroup);
 	__u64 key = hash_add(hash_add(hash_add(hash_start, cgroup), sample->wait.flags), holder);
-	__u64 ns = weighted(sample->wait_ns - sample->queued_ns, sample->weight);
+	__u64 ns = scaled(sample, sample->wait_ns - sample->queued_ns);
 	struct place place = { .copy = sample->copy };
 	__u32 *holders = &control.holders[place.copy & 1];
 	struct lock_total *total = entry_get(
@@ -318,18 +324,18 @@ static __always_inline __u64 weigh(struct lock_total *total, __u64 wait_ns, bool
 static __always_inline void total_add(struct lock_total *total, struct sample *sample,
 				      bool is_shared)
 {
-	__u64 bound_ns = LOCK_FIRST_BOUND_NS, ns = weighted(sample->wait_ns, sample->weight);
-	__u32 bucket = 0;
+	__u64 bound_ns = LOCK_FIRST_BOUND_NS, ns = scaled(sample, sample->wait_ns);
+	__u32 bucket = 0, count = weighted_count(sample->weight) << sample->sampling_bits;
 
 	for (; bucket < LOCK_BUCKETS - 1 && sample->wait_ns > bound_ns; bucket++)
 		bound_ns *= LOCK_BOUND_FACTOR;
 	if (is_shared)
-		__sync_fetch_and_add(&total->counts[bucket], weighted_count(sample->weight));
+		__sync_fetch_and_add(&total->counts[bucket], count);
 	else
-		total->counts[bucket] += weighted_count(sample->weight);
+		total->counts[bucket] += count;
 	entry_add(&total->entry, ns, sample->wait_ns, is_shared);
-	add_to(&total->queued_ns, weighted(sample->queued_ns, sample->weight), is_shared);
-	if (sample->weight != WEIGHT_ONE)
+	add_to(&total->queued_ns, scaled(sample, sample->queued_ns), is_shared);
+	if (sample->weight != WEIGHT_ONE || sample->sampling_bits)
 		total->entry.is_estimate = true;
 	if (LOAD(control.anchor))
 		sample->weight_ns = weigh(total, ns, is_shared);
