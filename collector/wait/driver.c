@@ -244,11 +244,21 @@ static void unit_added(void *source, struct unit *unit)
 		driver->ops->show(driver->env->store, unit);
 }
 
+uint32_t wait_map_entries(const struct config *config, int kind)
+{
+	uint32_t entries = 0;
+
+	for (int other = 0; other < WAIT_KINDS; other++)
+		if (wait_kinds[other]->ops->attach == wait_kinds[kind]->ops->attach)
+			entries = MAX(entries, config->waits[other].map_entries);
+	return entries;
+}
+
 static bool reconfigure(void *source, const struct config *old)
 {
 	const struct source_env *env = ((const struct driver *)source)->env;
 
-	return old->waits[env->kind].map_entries == config_of(env)->map_entries;
+	return wait_map_entries(old, env->kind) == wait_map_entries(env->config, env->kind);
 }
 
 static void retire(const struct source_env *env)

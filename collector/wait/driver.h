@@ -56,5 +56,8 @@ struct wait_ops {
 	const struct metric *const *metrics; /* those that end when it stops; NULL ends them */
 };
 
+/* The largest map_entries of the kinds that attach the same programs as this one. */
+uint32_t wait_map_entries(const struct config *config, int kind);
+
 /* With a name, and with the kind's number in env->kind, this is that kind's source. */
 extern const struct source_ops wait_source;

@@ -28,7 +28,7 @@ struct stall_tracker {
 	LIST_ENTRY(stall_tracker) link;
 };
 
-/* Kinds that ask for different sizes of map get a tracker each. */
+/* There are two only while a reload moves the kinds to maps of another size. */
 static LIST_HEAD(, stall_tracker) trackers;
 
 /* The last failure to load, which the kinds that start right after it need not repeat. */
@@ -84,7 +84,7 @@ static int tracker_new(const struct source_env *env, uint32_t entries, struct st
 static int tracker_get(const struct stall_client *client, struct stall_tracker **ret,
 		       struct error *error)
 {
-	uint32_t entries = client->env->config->waits[client->env->kind].map_entries;
+	uint32_t entries = wait_map_entries(client->env->config, client->env->kind);
 	struct stall_tracker *tracker;
 
 	LIST_FOREACH(tracker, &trackers, link) {
