@@ -41,6 +41,14 @@ struct {
 	__type(value, __u32);
 } lock_sleeper SEC(".maps");
 
+/* The lock programs have seen all waits begin from this time on; 0 while they are detached. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} locks_timed_since SEC(".maps");
+
 /* The word of the v2 cgroup in an id, or 0. */
 __noinline __u64 unit_alias(__u64 id)
 {

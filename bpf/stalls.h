@@ -62,13 +62,15 @@ struct stall_key {
 	__u64 place;   /* a key of stall_places, or a vector; 0 if there is none */
 	__u32 disk;    /* the sequence number of the last that the task used; 0 if none */
 	__u16 reason;
-	__u16 is_on_cpu;
+	__u8 is_on_cpu;
+	__u8 is_unseen_by_locks; /* it has a stack, and the lock programs did not see it begin */
 };
 
 static inline __attribute__((always_inline, unused)) __u64
 stall_sample_key(const struct stall_key *key)
 {
-	__u64 detail = (__u64)key->disk << 32 | key->reason << 1 | key->is_on_cpu;
+	__u64 detail = (__u64)key->disk << 32 | key->reason << 2 | key->is_unseen_by_locks << 1 |
+		       key->is_on_cpu;
 
 	return wait_key(WAIT_GROUP_STALL, hash_add(0, key->victim) ^ key->culprit, key->place,
 			detail);

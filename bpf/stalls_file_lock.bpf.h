@@ -157,28 +157,29 @@ static long try_descriptor(__u32 descriptor, struct file_search *search)
 	return search->is_found != 0;
 }
 
-/* A lock from before the programs ran has only a pid, which may be another process's by now. */
+/*
+ * The process that took the lock may have changed its cgroup since, or the lock may be from before
+ * the programs ran. But its pid may be another process's by now, so that one must have the file.
+ */
 __noinline __u64 file_lock_holder(__u64 inode, __u64 lock)
 {
-	__u64 hash = holder_hash(inode, lock);
+	__u64 hash = holder_hash(inode, lock), granted, present;
 	const struct holder *holder = SLOT_OF(&lock_holders, hash, HOLDER_SLOTS);
 	struct file_search search = { .file = LOCK_WORD(lock, file) };
 	const struct task_struct___stalls *task;
 	struct pid_search process = {};
 
-	if (holder && holder->hash == hash)
-		return holder->culprit;
+	granted = holder && holder->hash == hash ? holder->culprit : 0;
 	pid_find(LOCK_WORD(lock, pid), &process);
 	search.task = process.task;
 	task = (const void *)process.task;
 	if (!search.task || !search.file)
-		return 0;
-	if (LOCK_WORD(lock, owner) != (__u64)BPF_CORE_READ(task, files)) {
-		bpf_loop(DESCRIPTORS_SEARCHED, try_descriptor, &search, 0);
-		if (!search.is_found)
-			return 0;
-	}
-	return culprit_id((void *)search.task, probe_cgroup_id((void *)search.task));
+		return granted;
+	present = culprit_id((void *)search.task, probe_cgroup_id((void *)search.task));
+	if (present == granted || LOCK_WORD(lock, owner) == (__u64)BPF_CORE_READ(task, files))
+		return present;
+	bpf_loop(DESCRIPTORS_SEARCHED, try_descriptor, &search, 0);
+	return search.is_found ? present : granted;
 }
 
 struct blocker_search {

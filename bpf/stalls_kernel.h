@@ -49,6 +49,7 @@ struct task_struct___stalls {
 	void *stack;
 	unsigned int in_iowait : 1;
 	unsigned int in_memstall : 1;
+	unsigned int frozen : 1;
 	unsigned long nvcsw, nivcsw;
 	__u64 utime;
 	struct sched_entity___stalls se;

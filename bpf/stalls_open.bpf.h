@@ -41,7 +41,9 @@ struct {
 
 const volatile __s32 stalls_open_entries = 1;
 struct occupancy stalls_occupancy;
+/* For an adoption. The second has the units whose waits for locks are sampled, by their counter. */
 volatile bool adopts_uninterruptible = false;
+bool has_lock_crowd[OCCUPANCY_COUNTERS] = {};
 
 static __always_inline struct stall_slot *slot_of_task(__u32 tid)
 {

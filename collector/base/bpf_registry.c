@@ -6,22 +6,19 @@
 #define TABLES_MAX 64
 
 static const struct bpf_object *objects[OBJECTS_MAX];
-static uint64_t removed_count;
 static struct table {
 	const struct bpf_map *map;
 	uint32_t used;
 } tables[TABLES_MAX];
 
-/* Returns whether the old one was there. */
-static bool replace_object(const struct bpf_object *old, const struct bpf_object *new)
+static void replace_object(const struct bpf_object *old, const struct bpf_object *new)
 {
 	for (size_t i = 0; i < OBJECTS_MAX; i++) {
 		if (objects[i] == old) {
 			objects[i] = new;
-			return true;
+			return;
 		}
 	}
-	return false;
 }
 
 /* With NULL, finds a free one. */
@@ -46,7 +43,7 @@ const struct bpf_map *bpf_registry_find_map(const char *name)
 int bpf_registry_share_maps(struct bpf_object *object)
 {
 	static const char *const names[] = { "host_tasks", "stolen_time", "lock_sleeper",
-					     "unit_aliases" };
+					     "locks_timed_since", "unit_aliases" };
 	int err = 0;
 
 	for (size_t i = 0; err == 0 && i < ARRAY_SIZE(names); i++) {
@@ -68,18 +65,13 @@ void bpf_registry_remove(const struct bpf_object *object)
 {
 	const struct bpf_map *map;
 
-	removed_count += replace_object(object, NULL);
+	replace_object(object, NULL);
 	bpf_object__for_each_map(map, object) {
 		struct table *table = find_table(map);
 
 		if (table)
 			table->map = NULL;
 	}
-}
-
-uint64_t bpf_registry_removed_count(void)
-{
-	return removed_count;
 }
 
 void bpf_registry_note_use(const struct bpf_map *map, uint32_t entries)

@@ -6,8 +6,6 @@
 /* Call after loading, and before freeing. Removing what was never added does nothing. */
 void bpf_registry_add(const struct bpf_object *object);
 void bpf_registry_remove(const struct bpf_object *object);
-/* How many objects have been removed. */
-uint64_t bpf_registry_removed_count(void);
 /* A map of that name in any loaded object, or NULL. */
 const struct bpf_map *bpf_registry_find_map(const char *name);
 /* Before loading: takes the maps of bpf/culprit.bpf.h from an object that is loaded, if any is. */

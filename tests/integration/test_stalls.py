@@ -14,21 +14,28 @@ from pathlib import Path
 
 import pytest
 from harness import IN_GUEST, suspended, wait_for, workload
-from harness.agent import NO_STALLS, WAIT_SOURCES, Agent, cgmeter
+from harness.agent import WAIT_SOURCES, Agent, cgmeter
 from harness.cgroups import LAYOUT, CgroupTree
 from harness.locks import park_on_a_mutex
 from harness.past import measuring, parsed
+from harness.stalls import (
+    ALL,
+    HOLD,
+    LOCKS,
+    WAIT,
+    assert_stuck,
+    start_lock_pair,
+    start_python,
+    state,
+    why,
+)
 
 pytestmark = pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")
 
 BLAME = "cgmeter_blame_seconds_total"
 LOST = "cgmeter_agent_lost_total"
-ALL = {"counters": False, **dict.fromkeys(WAIT_SOURCES, {"cpu_budget": "off"})}
 CPU = max(os.sched_getaffinity(0))
 FOR_EVER_US = 3600_000_000
-# Each prints a line just before it sleeps for good.
-HOLD = "import fcntl, sys; f = open(sys.argv[1], 'w'); {}; print(flush=True); input()"
-WAIT = "import fcntl, sys; f = open(sys.argv[1], 'w'); print(flush=True); {}"
 HUGE_PAGES = Path("/proc/sys/vm/nr_hugepages")
 # Takes all but 100 MiB of the free memory, and gives every other piece back.
 FRAGMENT = """import mmap
@@ -76,25 +83,6 @@ print(flush=True)
 input()
 for file in files:
     file.close()"""
-LOCKS = {"flock": "fcntl.flock(f, fcntl.LOCK_EX)", "fcntl": "fcntl.lockf(f, fcntl.LOCK_EX, 10)"}
-
-
-def start_python(cgroup, code, *arguments):
-    process = cgroup.spawn(sys.executable, "-I", "-S", "-c", code, *arguments)
-    process.stdout.readline()
-    return process
-
-
-def state(process):
-    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(")")[-1].split()[0]
-
-
-def start_lock_pair(cgroups, name, file):
-    holder, waiter = cgroups.named(f"{name}-holder"), cgroups.named(f"{name}-waiter")
-    start_python(holder, HOLD.format(LOCKS[name.split("-")[0]]), file)
-    process = start_python(waiter, WAIT.format(LOCKS[name.split("-")[0]]), file)
-    wait_for(lambda: state(process) == "S")
-    return holder, waiter
 
 
 @pytest.fixture(scope="module")
@@ -109,24 +97,6 @@ def agent(tmp_path_factory):
             yield agent.start()
         finally:
             agent.stop()
-
-
-def why(agent, cgroup):
-    agent.fresh()
-    result = agent.ask("why", cgroup.path, "--duration", "1s", "--format", "json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def assert_stuck(answer, resource, cause, culprit=None):
-    """One thread has waited throughout, and that wait has not ended."""
-    verdict = answer["verdict"]
-    assert (verdict["resource"], verdict["cause"]) == (resource, cause), answer["summary"]
-    assert verdict["culprit_id"] == (culprit and culprit.path)
-    assert verdict["seconds"] == pytest.approx(answer["duration_seconds"],
-                                               rel=0.4 if IN_GUEST else 0.2)
-    assert answer[f"{resource}_waits"] == 0
-    assert sum(cause["seconds"] for cause in answer["causes"]) < 1.05 * verdict["seconds"]
 
 
 def test_each_program_is_far_from_the_verifiers_limit(receiver, start_agent):
@@ -289,32 +259,6 @@ def test_more_threads_on_a_kernel_lock_than_entries_are_sampled(cgroups, start_a
     assert metrics.total(LOST, source="locks", reason="starts_full") == 0
     assert metrics.total("cgmeter_lock_wait_seconds_total", id=unit.path) == pytest.approx(
         metrics.total(BLAME, id=unit.path, resource="lock"), rel=0.15)
-
-
-@pytest.mark.host_only
-@pytest.mark.parametrize("before, threads", [
-    ({"memory": False}, 1), ({"memory": False}, 15_000), (NO_STALLS, 1)])
-def test_a_kind_that_starts_leaves_a_timed_wait_for_a_kernel_lock_alone(cgroups, start_agent,
-                                                                        before, threads):
-    agent, unit = start_agent({**ALL, **before}), cgroups.container()
-    unit.spawn(workload("stuck_lock"), threads - 1).stdout.readline()
-    agent.wait(lambda metrics: metrics.total(BLAME, id=unit.path, resource="lock"))
-    agent.reload(ALL)
-    answer = why(agent, unit)
-
-    assert answer["lock_wait_seconds"] / answer["duration_seconds"] == pytest.approx(threads,
-                                                                                     rel=0.2)
-    assert answer["blocked_wait_seconds"] < 0.01 * answer["lock_wait_seconds"]
-
-
-@pytest.mark.host_only
-def test_a_wait_for_a_kernel_lock_outlasts_a_restart_of_its_source(cgroups, start_agent):
-    agent, unit = start_agent(ALL), cgroups.container()
-    unit.spawn(workload("stuck_lock")).stdout.readline()
-    agent.wait(lambda metrics: metrics.total(BLAME, id=unit.path, resource="lock"))
-    agent.reload({**ALL, "locks": {"map_entries": 20_000}})
-
-    assert_stuck(why(agent, unit), "blocked", "unknown")
 
 
 @pytest.mark.host_only

@@ -60,7 +60,7 @@ static void test_the_stack_corrects_the_programs_guess(_unused_ void **state)
 		const union stall_place place = { { inside + SCHEDULE, inside + cases[i].caller,
 						    inside + cases[i].its_caller } };
 
-		assert_int_equal(stack_classify(symbols, &place, cases[i].guess, &function),
+		assert_int_equal(stack_classify(symbols, &place, cases[i].guess, true, &function),
 				 cases[i].right);
 	}
 	kernel_symbols_put(symbols);

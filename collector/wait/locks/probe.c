@@ -16,6 +16,7 @@
 #include "base/bpf_registry.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "wait/lock_timing.h"
 
 /* No program runs for this long, even on a virtual CPU that its host has put aside. */
 #define REST_NS (200 * NS_PER_MS)
@@ -170,8 +171,11 @@ int lock_probe_attach(struct lock_probe *probe)
 	bpf->links.lock_end = bpf_program__attach(bpf->progs.lock_end);
 	if (bpf->links.lock_end)
 		bpf->links.lock_begin = bpf_program__attach(bpf->progs.lock_begin);
-	if (bpf->links.lock_begin)
+	if (bpf->links.lock_begin) {
+		lock_timing_set((struct lock_timing){ clock_monotonic_ns(), probe->sleepers.data,
+						      probe->entries });
 		return 0;
+	}
 	err = -errno;
 	lock_probe_detach(probe);
 	return err;
@@ -179,6 +183,7 @@ int lock_probe_attach(struct lock_probe *probe)
 
 void lock_probe_detach(struct lock_probe *probe)
 {
+	lock_timing_set((struct lock_timing){});
 	bpf_link__destroy(TAKE_PTR(probe->bpf->links.lock_begin));
 	bpf_link__destroy(TAKE_PTR(probe->bpf->links.lock_end));
 }

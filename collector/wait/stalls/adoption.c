@@ -1,17 +1,28 @@
 #include "wait/stalls/adoption.h"
 
-#include "base/bpf_registry.h"
-#include "bpf/locks.h"
+#include <string.h>
+
+#include "wait/lock_timing.h"
+
+/* The waits that a sample leaves out have no slot, so only their unit tells them. */
+static void mark_lock_crowds(const struct stall_programs *programs, const struct lock_timing *locks)
+{
+	bool *is_crowded = programs->bpf->bss->has_lock_crowd;
+
+	memset(is_crowded, 0, sizeof(programs->bpf->bss->has_lock_crowd));
+	for (size_t i = 0; i < locks->slot_count; i++)
+		if (locks->slots[i].wait.start_ns && locks->slots[i].sampling_bits)
+			is_crowded[locks->slots[i].counter % OCCUPANCY_COUNTERS] = true;
+}
 
 /* Without a stack, an adopted sleep does not show that it is a wait for a lock. */
-static int drop_timed_lock_waits(const struct stall_programs *programs)
+static int drop_timed_lock_waits(const struct stall_programs *programs,
+				 const struct lock_timing *locks)
 {
-	const struct bpf_map *table = bpf_registry_find_map("lock_sleepers");
-	_cleanup_(bpf_mapping_done) struct bpf_mapping mapping = {};
-	int err = table ? bpf_mapping_init(&mapping, table) : 0;
-	const struct lock_sleeper *slots = mapping.data;
+	const struct lock_sleeper *slots = locks->slots;
+	int err = 0;
 
-	for (size_t i = 0; err == 0 && i < mapping.size / sizeof(*slots); i++)
+	for (size_t i = 0; err == 0 && i < locks->slot_count; i++)
 		if (slots[i].wait.start_ns)
 			err = bpf_run(programs->bpf->progs.stall_drop,
 				      slots[i].wait.progress << 32 | (uint32_t)slots[i].key);
@@ -24,7 +35,10 @@ int stalls_adopt(struct stall_programs *programs, bool with_uninterruptible)
 	int err = stall_programs_catch_up(programs), pid = err < 0 ? err : 1;
 
 	programs->bpf->bss->adopts_uninterruptible = with_uninterruptible;
+	if (with_uninterruptible)
+		mark_lock_crowds(programs, lock_timing_get());
 	while (pid > 0)
 		pid = bpf_run(programs->bpf->progs.stall_adopt, pid);
-	return pid == 0 && with_uninterruptible ? drop_timed_lock_waits(programs) : pid;
+	return pid == 0 && with_uninterruptible ? drop_timed_lock_waits(programs, lock_timing_get())
+						: pid;
 }

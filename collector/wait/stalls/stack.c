@@ -72,7 +72,7 @@ static enum stall_reason apply_rules(const char *function, enum stall_reason rea
 /* A stack starts in the program and the tracepoint, and goes on through the scheduler's section. */
 enum stall_reason stack_classify(const struct kernel_symbols *symbols,
 				 const union stall_place *place, enum stall_reason reason,
-				 const char **ret_function)
+				 bool are_locks_timed, const char **ret_function)
 {
 	const struct symbols *table = kernel_symbols_table(symbols);
 	bool was_in_scheduler = false;
@@ -89,7 +89,7 @@ enum stall_reason stack_classify(const struct kernel_symbols *symbols,
 		was_in_scheduler |= is_in_scheduler;
 		if (!function || !was_in_scheduler)
 			continue;
-		if (!*ret_function &&
+		if (are_locks_timed && !*ret_function &&
 		    has_prefix(function, lock_prefixes, ARRAY_SIZE(lock_prefixes)))
 			return STALL_KERNEL_LOCK;
 		if (!*ret_function && !is_in_scheduler)

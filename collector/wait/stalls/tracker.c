@@ -5,6 +5,7 @@
 #include "base/bpf_load.h"
 #include "base/bpf_registry.h"
 #include "base/clock.h"
+#include "wait/lock_timing.h"
 #include "wait/stalls/adoption.h"
 #include "wait/stalls/stack.h"
 
@@ -24,7 +25,7 @@ struct stall_tracker {
 	uint64_t failed;	     /* reads of the maps, and rows that found no memory */
 	uint64_t lost[STALL_LOSSES]; /* as last handed to the clients */
 	struct run_cost shared_cost; /* likewise */
-	uint64_t removed_objects;    /* of the BPF registry, at the last adoption */
+	uint64_t locks_since_ns;     /* as in struct lock_timing, at the last adoption */
 	LIST_ENTRY(stall_tracker) link;
 };
 
@@ -282,8 +283,9 @@ static void classify_rows(struct stall_tracker *tracker)
 		if (tracker->has_symbols && find_place(tracker, row->key.place, &place)) {
 			if (!TAKE(is_refreshed, true))
 				kernel_symbols_refresh(tracker->symbols);
-			row->key.reason = stack_classify(tracker->symbols, &place, row->key.reason,
-							 &row->function);
+			row->key.reason =
+				stack_classify(tracker->symbols, &place, row->key.reason,
+					       !row->key.is_unseen_by_locks, &row->function);
 		} else if (row->key.reason == STALL_DISK_DIRTY) {
 			row->key.reason = STALL_OTHER_IO;
 		} else if (row->key.reason == STALL_UNINTERRUPTIBLE && !tracker->has_symbols) {
@@ -339,14 +341,14 @@ static void drain_shared_sums(struct stall_tracker *tracker, uint32_t copy)
 	}
 }
 
-/* Lock programs that have been unloaded leave their waits in progress to us. */
+/* Lock programs that have been detached leave their waits in progress to us. */
 static int adopt(struct stall_tracker *tracker, bool has_run)
 {
-	uint64_t removed = bpf_registry_removed_count();
-	int err = stalls_adopt(&tracker->programs, !has_run || removed != tracker->removed_objects);
+	uint64_t since_ns = lock_timing_get()->since_ns;
+	int err = stalls_adopt(&tracker->programs, !has_run || since_ns != tracker->locks_since_ns);
 
 	if (err == 0)
-		tracker->removed_objects = removed;
+		tracker->locks_since_ns = since_ns;
 	return err;
 }
 
@@ -360,7 +362,7 @@ static void read_maps(struct stall_tracker *tracker)
 
 	batch->rows.count = batch->requests.count = 0;
 	batch->elapsed_ns = now_ns - TAKE(batch->now_ns, now_ns);
-	if (running_parts(tracker) && tracker->removed_objects != bpf_registry_removed_count())
+	if (running_parts(tracker) && tracker->locks_since_ns != lock_timing_get()->since_ns)
 		tracker->failed += adopt(tracker, true) < 0;
 	tracker->failed += stall_programs_catch_up(&tracker->programs) < 0;
 	stall_programs_take_local(&tracker->programs, !bpf->bss->stall_copy, true, add_row,
