@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tempfile
 import time
 from pathlib import Path
 
@@ -192,6 +193,24 @@ def test_the_views_have_the_working_set_throttled_periods_and_traffic(cgroups, s
     assert re.search(r"working set is 3\d\.\d MiB, 2\d\.\d% of its memory limit",
                      " ".join(ask("why").split()))
     assert re.search(r"WORKING SET +OF LIMIT +THROTTLED PERIODS +RECEIVED +SENT", ask("stat"))
+
+
+@pytest.mark.host_only
+def test_the_working_set_grows_while_the_memory_stays_at_its_limit(cgroups, start_agent):
+    def working_set():
+        answer = agent.ask("why", unit.path, "--duration", "1ms", "--format", "json")
+        return json.loads(answer.stdout)["working_set_bytes"]
+
+    unit = cgroups.container(["memory"])
+    unit.limit_memory(100 * MIB)
+    with tempfile.NamedTemporaryFile(dir="/var/tmp", prefix="cgmeter-test-") as file:
+        unit.spawn("dd", "if=/dev/zero", f"of={file.name}", "bs=1M", "count=130", "conv=fsync",
+                   "status=none").wait()
+        agent = start_agent({**USAGE_ONLY, "interval": "1h"})
+        assert working_set() < 20 * MIB
+        assert unit.spawn(workload("burn"), "-w", "-m", 64).stdout.readline()
+
+        assert 64 * MIB <= working_set() < 84 * MIB
 
 
 @pytest.mark.host_only

@@ -6,9 +6,11 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* memory.stat is long. It is read this often, and when the memory has changed by this part. */
+/*
+ * memory.stat is long. Of a unit that neither runs nor changes its size, it is read this often. The
+ * size alone tells too little: at the limit it stays while anonymous memory replaces page cache.
+ */
 #define MEMORY_STAT_EVERY_NS (9500 * NS_PER_MS)
-#define MEMORY_CHANGE_PARTS 100
 
 static const struct {
 	enum usage_figure reading;
@@ -228,14 +230,13 @@ static void read_working_set(struct visit *visit)
 {
 	const struct source_env *env = visit->usage->env;
 	struct unit_usage *state = usage_of(visit->usage, visit->unit);
-	uint64_t change =
-		MAX(state->memory, state->memory_then) - MIN(state->memory, state->memory_then);
+	bool may_have_changed =
+		visit->grown & 1U << USAGE_CPU_NS || state->memory != state->memory_then;
 	bool is_due = !state->limit_read_ns ||
 		      clock_monotonic_ns() - state->limit_read_ns > MEMORY_STAT_EVERY_NS;
 	bool had_limit = state->memory_max > 0;
 
-	if ((is_due || change > state->memory / MEMORY_CHANGE_PARTS) &&
-	    read_inactive_file(visit, &state->inactive_file))
+	if ((is_due || may_have_changed) && read_inactive_file(visit, &state->inactive_file))
 		state->memory_then = state->memory;
 	if (cgroup_stats_have(visit->stats, CGROUP_MEMORY))
 		state->memory_max = unit_memory_limit_in_snapshot(env, visit->unit, visit->stats);
