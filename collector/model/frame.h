@@ -52,7 +52,7 @@ enum usage_figure {
 	USAGE_IS_FROZEN,
 	USAGE_IS_EMPTY,		 /* it has no process */
 	USAGE_WORKING_SET_BYTES, /* memory less inactive page cache, with the units in it */
-	USAGE_MEMORY_MAX_BYTES,	 /* the limit that kills, its own or its pod's; absent if none */
+	USAGE_MEMORY_MAX_BYTES,	 /* the limit that kills, its own or one above; absent if none */
 	USAGE_FIGURES,
 };
 

@@ -5,8 +5,7 @@
 
 struct resource_use {
 	double working_set_bytes;
-	double memory_limit_bytes; /* the lowest of their own and their pod's; NAN if there is none
-				    */
+	double memory_limit_bytes; /* their own, or their pod's or slice's; NAN if none */
 	double working_set_share;  /* of that limit */
 	double throttled_share;	   /* of the periods of their CPU limits in which they ran */
 	double received_bytes, sent_bytes;

@@ -227,3 +227,16 @@ def test_the_kubelets_limit_on_all_pods_is_not_a_containers(cgroups, start_agent
                for name in ("free", "limited")]
 
     assert [json.loads(text)["memory_limit_bytes"] for text in answers] == [None, 64 * MIB]
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("wrapper", [(), ["setpriv", "--bounding-set=-sys_admin,-bpf"]],
+                         ids=["iterator", "files"])
+def test_a_slices_limit_is_its_services_too(cgroups, start_agent, wrapper):
+    cgroups.make("outer.slice", ["memory"]).limit_memory(96 * MIB)
+    service = cgroups.make("outer.slice/outer-inner.slice/worker.service", ["memory"])
+    service.limit_memory(128 * MIB)
+    agent = start_agent(USAGE_ONLY, wrapper=wrapper)
+    answer = agent.ask("why", service.path, "--duration", "1ms", "--format", "json")
+
+    assert json.loads(answer.stdout)["memory_limit_bytes"] == 96 * MIB

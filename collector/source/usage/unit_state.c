@@ -124,34 +124,48 @@ static uint64_t lower_limit(uint64_t a, uint64_t b)
 	return a && b ? MIN(a, b) : a + b;
 }
 
+/* How many cgroups above the unit's have limits that count as its own. */
+static unsigned int limiting_levels(const struct unit *unit)
+{
+	unsigned int levels = 0;
+
+	/* Only a path that names its pod gives a QoS class. */
+	if (unit->identity.qos)
+		return 1;
+	for (const char *slash = unit->path; (slash = strchr(slash + 1, '/'));)
+		levels++;
+	return levels;
+}
+
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit)
 {
 	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, HIERARCHY_MEMORY, unit);
-	_cleanup_close_ int pod_fd = -1;
-	bool on_v2 = is_v2(env, HIERARCHY_MEMORY);
-	uint64_t own = fd < 0 ? 0 : read_memory_limit(fd, on_v2), of_pod = 0;
+	uint64_t limit = 0;
 
-	/* Only a path that names its pod gives a QoS class. */
-	if (fd >= 0 && unit->identity.qos)
-		pod_fd = openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (pod_fd >= 0)
-		of_pod = read_memory_limit(pod_fd, on_v2);
-	return lower_limit(own, of_pod);
+	for (unsigned int left = limiting_levels(unit); fd >= 0; left--) {
+		limit = lower_limit(limit, read_memory_limit(fd, is_v2(env, HIERARCHY_MEMORY)));
+		close(TAKE(fd, left ? openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1));
+	}
+	return limit;
 }
 
 uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
 				       const struct cgroup_stats *stats)
 {
-	uint64_t own = cgroup_pages_to_bytes(stats->parts.memory.limit);
-	const struct cgroup_stats *pod;
+	uint64_t limit = cgroup_pages_to_bytes(stats->parts.memory.limit);
 	char path[PATH_MAX];
 
-	if (!unit->identity.qos)
-		return own;
-	pod = cgroup_snapshot_find(&env->shared->cgroups, cgroup_parent_path(path, unit->path));
-	if (!cgroup_stats_have(pod, CGROUP_MEMORY))
-		return unit_memory_limit(env, unit);
-	return lower_limit(own, cgroup_pages_to_bytes(pod->parts.memory.limit));
+	cgroup_parent_path(path, unit->path);
+	for (unsigned int left = limiting_levels(unit); left > 0; left--) {
+		const struct cgroup_stats *above =
+			cgroup_snapshot_find(&env->shared->cgroups, path);
+
+		if (!cgroup_stats_have(above, CGROUP_MEMORY))
+			return unit_memory_limit(env, unit);
+		limit = lower_limit(limit, cgroup_pages_to_bytes(above->parts.memory.limit));
+		*strrchr(path, '/') = '\0';
+	}
+	return limit;
 }
 
 /* Returns whether there are new ones. */

@@ -28,7 +28,9 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		     struct state_hints hints);
 /* Records the OOM kills that its v1 memory cgroup had beyond the last reading of its file. */
 void unit_state_add_last_kills(const struct source_env *env, struct unit *unit);
-/* The lower of its own and its pod's; 0 if there is none. The kubelet's above those is the node's.
+/*
+ * The lowest of its own and those above it; 0 if there is none. Above a pod, the kubelet's limit is
+ * the node's size and does not count.
  */
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit);
 /* The same from the snapshot, which has the unit's memory. */
