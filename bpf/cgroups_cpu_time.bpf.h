@@ -17,6 +17,10 @@ struct cgroup___time {
 	void *rstat_cpu, *rstat_base_cpu;
 };
 
+struct kernel_cpustat {
+	__u64 cpustat[1];
+};
+
 #pragma clang attribute pop
 
 /*
@@ -27,7 +31,7 @@ struct cpuacct_sums {
 	__u64 usage, ticks; /* per-CPU pointers */
 };
 
-/* The start of struct kernel_cpustat. */
+/* The start of that array. */
 struct cpuacct_ticks {
 	__u64 user_ns, nice_ns, system_ns, softirq_ns, irq_ns;
 };
@@ -73,6 +77,7 @@ static __always_inline void add_v1_time(const void *cpuacct, struct cgroup_time 
 	    bpf_probe_read_kernel(&sums, sizeof(sums),
 				  cpuacct + bpf_core_type_size(struct cgroup_subsys_state)))
 		return;
+	sums.ticks += bpf_core_field_offset(struct kernel_cpustat, cpustat);
 	probe = per_cpu_probe_address();
 	for (__u32 cpu = 0; probe && cpu < possible_cpus; cpu++) {
 		__u64 offset = per_cpu_offset(probe, cpu);

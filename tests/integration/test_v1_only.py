@@ -38,6 +38,11 @@ def container_of(service, relative=None, controllers=("cpu", "memory")):
     return container
 
 
+def remove(container, service):
+    container.dirs.remove(service.dir)
+    container.remove()
+
+
 def burn_and_stay(container, seconds):
     """The container keeps a task afterwards."""
     container.spawn(workload("pause"))
@@ -64,8 +69,7 @@ def test_usage_is_the_containers_and_not_the_services(service, start_agent, wrap
     assert "so their pressure" in agent.log
     assert not metrics.select(PROBLEM, reason="counted_twice")
 
-    early.dirs.remove(service.dir)
-    early.remove()
+    remove(early, service)
     agent.wait(lambda m: not m.select(id=early.path), "the container's series to end")
 
 
@@ -82,8 +86,7 @@ def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
         for job in (known, unseen):
             job.run(workload("burn"), "-c", 0.5)
             spent[job] = int(Path(job.file("cpuacct", "cpuacct.usage")).read_text()) / 1e9
-            job.dirs.remove(service.dir)
-            job.remove()
+            remove(job, service)
 
     metrics = agent.wait(lambda m: m.select(CADVISOR_CPU, id=unseen.path))
     for job, seconds in spent.items():
@@ -91,6 +94,20 @@ def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
     assert metrics.value(CPU, id=known.path) == pytest.approx(spent[known], abs=START_SECONDS)
     total = sum(metrics.total(CPU, id=unit.path) for unit in (service, known, unseen)) - before
     assert total == pytest.approx(sum(spent.values()), abs=3 * START_SECONDS)
+
+
+def test_a_removed_containers_time_is_split_as_its_file_had_it(service, start_agent):
+    agent = start_agent({**USAGE_ONLY, "cadvisor": True, "interval": "2s"})
+    with agent.suspended():
+        job = container_of(service)
+        job.spawn("timeout", 1, "sh", "-c", "while :; do :; done").wait()
+        user, system = map(int, Path(job.file("cpuacct", "cpuacct.stat")).read_text().split()[1::2])
+        remove(job, service)
+    metrics = agent.wait(lambda m: m.select(CADVISOR_CPU, id=job.path))
+
+    share = metrics.value("container_cpu_user_seconds_total", id=job.path) / metrics.value(
+        CADVISOR_CPU, id=job.path)
+    assert share == pytest.approx(user / (user + system), abs=0.15)
 
 
 def test_waits_and_counters_are_the_containers(cgroups, service, start_agent):
