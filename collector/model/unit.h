@@ -86,6 +86,9 @@ struct unit {
 	/* Of its cgroups that were removed. That is all of its time, if it was born and has ended.
 	 */
 	struct cgroup_time removed;
+	/* After its end: CPU time that is still in that of its v2 cgroup, which was not known then.
+	 */
+	uint64_t unclaimed_cpu_ns;
 	uint64_t counted_oom_kills; /* as its cgroup's file last had them */
 	uint64_t most_oom_kills;    /* that were counted: a memory cgroup can be made anew */
 	uint64_t removed_oom_kills; /* of its v1 memory cgroup at its removal */

@@ -96,6 +96,28 @@ def test_a_short_jobs_time_is_whole_and_counted_once(service, start_agent):
     assert total == pytest.approx(sum(spent.values()), abs=3 * START_SECONDS)
 
 
+@pytest.mark.host_only
+@pytest.mark.parametrize("source", ["sched", "counters"])
+def test_jobs_that_no_collection_sees_have_their_own_time(service, start_agent, source):
+    agent = start_agent({**USAGE_ONLY, source: True, "interval": "1s"})
+    agent.fresh()
+    spent, seen = {}, {}
+    with agent.suspended():
+        for _ in range(20):
+            job = container_of(service)
+            job.spawn("sleep", 0.01).wait()
+            job.run(workload("burn"), "-c", 0.02)
+            spent[job.path] = int(Path(job.file("cpuacct", "cpuacct.usage")).read_text()) / 1e9
+            remove(job, service)
+
+    def has_all(metrics):
+        seen.update((sample.labels["id"], sample.value) for sample in metrics.select(CPU))
+        return spent.keys() <= seen.keys()
+
+    agent.wait(has_all, "the jobs' CPU time")
+    assert {path: seen[path] for path in spent} == pytest.approx(spent, rel=0.01)
+
+
 def test_a_removed_containers_time_is_split_as_its_file_had_it(service, start_agent):
     agent = start_agent({**USAGE_ONLY, "cadvisor": True, "interval": "2s"})
     with agent.suspended():

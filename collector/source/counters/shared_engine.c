@@ -270,6 +270,7 @@ static void credit_chunk(void *context, const void *entry_key, const void *entry
 	unsigned int first = key->chunk * COUNTERS_CHUNK_SLOTS;
 	struct reading gain = { .is_estimate = chunk->is_estimate };
 
+	unit_note_v2_cgroup(unit, key->cgroup_id);
 	for (unsigned int i = 0; i < COUNTERS_CHUNK_SLOTS && first + i < engine->layout.count;
 	     i++) {
 		gain.count = at_least_zero(chunk->gains[i].counter);

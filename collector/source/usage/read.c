@@ -203,12 +203,27 @@ void usage_add_rest(const struct usage_source *usage, struct unit *unit)
 	int64_t rest_ns =
 		state ? (int64_t)(unit->removed.cpu_ns - state->last_ns[USAGE_CPU_NS]) : 0;
 
-	/* With an unknown holder the time would count twice, so it stays the holder's. */
-	if (rest_ns <= 0 || !state->has_last[USAGE_CPU_NS] ||
-	    (runs_in_other_cgroup(unit) && !usage_find_v2_unit(usage, unit)))
+	if (rest_ns <= 0 || !state->has_last[USAGE_CPU_NS])
 		return;
+	/* With an unknown holder the time would count twice, so for now it stays the holder's. */
+	if (runs_in_other_cgroup(unit) && !usage_find_v2_unit(usage, unit)) {
+		unit->unclaimed_cpu_ns = rest_ns;
+		return;
+	}
 	recorder_usage(usage->env->recorder, unit, USAGE_CPU_NS, rest_ns);
 	subtract_from_holder(usage, unit, rest_ns);
+}
+
+void usage_claim_rest(const struct usage_source *usage, struct unit *unit)
+{
+	struct unit *holder = unit->unclaimed_cpu_ns ? usage_find_v2_unit(usage, unit) : NULL;
+	int64_t ns = (int64_t)unit->unclaimed_cpu_ns;
+
+	if (!holder)
+		return;
+	unit->unclaimed_cpu_ns = 0;
+	recorder_usage(usage->env->recorder, unit, USAGE_CPU_NS, ns);
+	recorder_usage(usage->env->recorder, holder, USAGE_CPU_NS, -ns);
 }
 
 static bool read_inactive_file(struct visit *visit, uint64_t *ret)

@@ -52,6 +52,8 @@ struct unit *usage_find_v2_unit(const struct usage_source *usage, const struct u
 void usage_subtract_owed(const struct usage_source *usage, const struct unit *unit);
 /* For a unit that has ended: what it used after its files were last read, as BPF tells. */
 void usage_add_rest(const struct usage_source *usage, struct unit *unit);
+/* The same for one with v1 cgroups only, whose v2 cgroup the waits or counters have told since. */
+void usage_claim_rest(const struct usage_source *usage, struct unit *unit);
 /* A bit for each pressure that has not changed on the whole node since the last call. */
 unsigned int usage_find_still_pressures(struct usage_source *usage);
 void usage_read_unit(struct usage_source *usage, struct unit *unit, unsigned int still,

@@ -76,6 +76,7 @@ static void read_units(struct usage_source *usage)
 		bool is_cgroup = unit->kind != UNIT_OTHER && unit->kind != UNIT_AGENT;
 
 		unit_state_add_last_kills(env, unit);
+		usage_claim_rest(usage, unit);
 		if (is_cgroup && !cgroup_stats_have(hints.stats, CGROUP_PRESSURE) &&
 		    !TAKE(knows_still, true))
 			still = usage_find_still_pressures(usage);
