@@ -31,7 +31,8 @@
 struct process {
 	pid_t pid; /* 0 if none is known */
 	uint64_t inode, round;
-	unsigned int scans;	       /* in a row that did not find one */
+	uint64_t totals_key; /* of that namespace, whoever has read it; 0 if nobody has yet */
+	unsigned int scans;  /* in a row that did not find one */
 	const struct traffic *traffic; /* of its namespace, if this round read that through it */
 };
 
@@ -208,7 +209,8 @@ static bool find_processes(struct networks *networks, uint64_t node_inode)
 				process->pid = lists_pids ? first_process(networks, unit) : 0;
 				inode = namespace_inode(networks, process->pid);
 			}
-			process->inode = inode;
+			if (TAKE(process->inode, inode) != inode)
+				process->totals_key = 0;
 		}
 		process->round = networks->round;
 		if (networks->round % RECHECK_EVERY_ROUNDS == 0)
@@ -288,26 +290,41 @@ static bool drop_totals(void *value, void *before_ns)
 	return true;
 }
 
-/* Whether this is the round's first call with that key. */
-static bool is_first(struct networks *networks, uint64_t key)
+/* The process that came first with that key in this round. NULL if there is no memory. */
+static const struct process *first_with(struct networks *networks, uint64_t key,
+					struct process *process)
 {
-	return !idmap_get(&networks->seen, key) && idmap_put(&networks->seen, key, networks) == 0;
+	const struct process *first = idmap_get(&networks->seen, key);
+
+	return first || idmap_put(&networks->seen, key, process) < 0 ? first : process;
 }
 
-/* A later namespace can have the same inode, so the totals go by its owner too. */
+/*
+ * A later namespace can have the same inode, so the totals go by its first owner too. A container
+ * that has joined it goes on with those when the owner ends.
+ */
 static const struct traffic *read_namespace(struct networks *networks, const struct unit *unit,
-					    const struct process *process)
+					    struct process *process)
 {
 	const char *pod_uid = unit->identity.pod_uid;
 	uint64_t owner = pod_uid ? hash_text(hash_seed(), pod_uid) : unit->id;
+	const struct process *first;
 	struct namespace_totals *totals;
 	struct traffic *traffic;
 	char text[CONTAINER_FILE_SIZE];
 	bool counts;
 
-	if ((pod_uid && !is_first(networks, owner)) || !is_first(networks, process->inode))
+	if (pod_uid && first_with(networks, owner, process) != process)
 		return NULL;
-	totals = idmap_ensure(&networks->totals, hash_u64(owner, process->inode), sizeof(*totals));
+	first = process->inode != networks->node_inode
+			? first_with(networks, process->inode, process)
+			: NULL;
+	if (first != process) {
+		process->totals_key = first ? first->totals_key : 0;
+		return NULL;
+	}
+	process->totals_key = process->totals_key ?: hash_u64(owner, process->inode);
+	totals = idmap_ensure(&networks->totals, process->totals_key, sizeof(*totals));
 	if (!totals || file_read_small(AT_FDCWD, IN_PROC(networks, process->pid, "net/dev"), text,
 				       sizeof(text)) <= 0)
 		return NULL;
@@ -340,7 +357,6 @@ void networks_read(struct networks *networks)
 		find_processes(networks, node_inode);
 	}
 	idmap_clear(&networks->seen);
-	is_first(networks, node_inode);
 	units_for_each(unit, networks->env->units) {
 		struct process *process = idmap_get(&networks->processes, unit->id);
 

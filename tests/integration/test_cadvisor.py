@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import subprocess
 import tempfile
@@ -160,6 +161,28 @@ def test_traffic_is_reported_once_for_each_namespace_and_not_for_the_hosts(node,
     assert [(sample.labels["name"], sample.labels["interface"], sample.value)
             for sample in samples] == [("owner", "eth0", 50_000)]
     assert agent.metrics().value("container_network_transmit_packets_total", name="owner") == 50
+
+
+@pytest.mark.host_only
+def test_a_container_that_outlives_its_networks_owner_has_only_the_later_traffic(node, start_agent):
+    def sent(unit):
+        answer = agent.ask("why", unit.path, "--since", f"@{since:.3f}", "--format", "json")
+        return json.loads(answer.stdout)["sent_bytes"] if answer.returncode == 0 else None
+
+    agent, since = start_agent({**node.config, **ON}), time.time()
+    agent.fresh()
+    owner = docker_container(node, "owner")
+    talker = start_talker(owner)
+    talk(talker, 50)
+    guest = docker_container(node, "guest")
+    join_network(guest, talker)
+    agent.fresh()
+    Path(guest.dir, "cgroup.procs").write_text(str(talker.pid))
+    owner.remove()
+    talk(talker, 7)
+
+    assert wait_for(lambda: sent(guest), "its traffic") <= 7000
+    assert sent(owner) == 50_000
 
 
 def test_a_pod_has_the_kubelets_series(node, start_agent):
