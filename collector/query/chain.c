@@ -12,6 +12,8 @@
 #define LINK_OF_WAIT 0.25
 /* A unit takes turns with the holder if the waiter waits for it, too, this share as long. */
 #define TURNS_OF_WAIT 0.1
+/* A wait that was this share as long before the link doubled does not come from the link. */
+#define OLDER_OF_WAIT 0.8
 
 /* A wait for a holder. */
 struct waiter {
@@ -39,12 +41,20 @@ static bool is_in_chain(const struct diagnosis *diagnosis, const struct wait_sha
 	return false;
 }
 
+/* False if what is usual is not known. */
+static bool is_older_than(const struct wait_share *wait, const struct wait_share *link)
+{
+	return wait->usual_seconds >= OLDER_OF_WAIT * wait->seconds &&
+	       link->usual_seconds <= link->seconds / 2;
+}
+
 static bool may_explain(const struct waiter *waiter, const struct wait_share *share)
 {
 	const struct wait_words *words = resource_words(share->resource);
 	bool holds_itself = waiter->share->finding.cause == CAUSE_SELF;
 
-	if (share->finding.is_stand_in || share->finding.takes_turns)
+	if (share->finding.is_stand_in || share->finding.takes_turns ||
+	    is_older_than(waiter->share, share))
 		return false;
 	/* Threads that crowd at a lock crowd at the CPUs and at other locks as a result. */
 	if (holds_itself && share->finding.cause == CAUSE_SELF &&

@@ -93,6 +93,20 @@ static void test_small_and_ordinary_waits_are_no_link(_unused_ void **state)
 	assert_int_equal(links(LIVE(frame), "web"), 0);
 }
 
+static void test_a_wait_that_was_as_long_before_the_link_has_no_root(_unused_ void **state)
+{
+	struct evidence evidence = { lock_frame(0, 3, 0.95), .usual = lock_frame(-60, 60, 0.1) };
+	struct frame *usual = lock_frame(-60, 60, 0.95);
+
+	scene_blame((struct frame *)evidence.sum, DB, WAIT_KIND_io, FIO, VDA, 2.7);
+	assert_int_equal(links(&evidence, "web"), 1);
+	evidence.usual = usual;
+	assert_int_equal(links(&evidence, "web"), 0);
+	assert_lacks(scene_why(&evidence, "fio"), "web");
+	scene_blame(usual, DB, WAIT_KIND_io, FIO, VDA, 54);
+	assert_int_equal(links(&evidence, "web"), 1);
+}
+
 static void test_a_wait_at_another_time_is_no_link(_unused_ void **state)
 {
 	struct evidence *range = NULL;
@@ -243,6 +257,7 @@ int main(void)
 		SCENE_TEST(test_the_holder_is_its_own_throttled_thread),
 		SCENE_TEST(test_triage_names_the_root),
 		SCENE_TEST(test_small_and_ordinary_waits_are_no_link),
+		SCENE_TEST(test_a_wait_that_was_as_long_before_the_link_has_no_root),
 		SCENE_TEST(test_a_wait_at_another_time_is_no_link),
 		SCENE_TEST(test_a_cycle_ends),
 		SCENE_TEST(test_units_that_take_turns_have_no_root),
