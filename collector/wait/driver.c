@@ -79,7 +79,7 @@ static void report_losses(struct driver *driver, uint64_t runs)
 
 		driver->lost[i] += lost;
 		series_store_lost(driver->env->store, component->name, loss->reason, lost);
-		if (loss->loses_waits)
+		if (loss->loses_waits && (!loss->is_brief || (double)lost > tolerated))
 			coverage_of(driver)->lost += lost;
 		if (loss->text && (double)lost > tolerated) {
 			driver->raised_at_ns[i] = now_ns;

@@ -18,6 +18,7 @@ struct wait_loss {
 	const char *text, *subject, *problem;
 	bool loses_waits; /* whole ones, not just their culprit or site */
 	bool is_miss;	  /* no setting prevents it, so a few are no problem */
+	bool is_brief;	  /* a miss of waits that last microseconds, so a few hide no trouble */
 };
 
 /* All but the last three run on the collecting thread and must not block. */

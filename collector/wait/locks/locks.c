@@ -201,7 +201,7 @@ static const struct wait_ops ops = {
 			"recursion",
 			"waits are lost: the kernel skips the programs in interrupts that hit them; "
 			"totals are too low until the interrupt load falls",
-			.loses_waits = true, .is_miss = true },
+			.loses_waits = true, .is_miss = true, .is_brief = true },
 	},
 	.export = locks_export,
 	.metrics = (const struct metric *const[]){
