@@ -107,6 +107,19 @@ def test_a_waiter_and_a_holder_that_are_moved_count_where_they_are(cgroups, star
     assert why(agent, start)["file_lock_wait_seconds"] == 0
 
 
+def test_a_lock_that_outlasts_its_container_is_not_the_hosts(cgroups, start_agent, tmp_path):
+    agent, first, waiter = start_agent(ALL), cgroups.named("first"), cgroups.named("waiter")
+    shell = first.spawn("sh", "-c", 'exec 9>"$0"; flock 9; echo; read line', tmp_path / "lock")
+    shell.stdout.readline()
+    start_waiter(waiter, tmp_path / "lock")
+    assert_stuck(why(agent, waiter), "file_lock", "neighbour", first)
+
+    move(shell, cgroups.named("second"))
+    first.remove()
+    agent.wait(lambda metrics: not metrics.select(id=first.path), "its series to end")
+    assert_stuck(why(agent, waiter), "file_lock", "unknown")
+
+
 def test_a_frozen_waiter_waits_for_no_lock(cgroups, start_agent, tmp_path):
     agent, holder, waiter = start_agent(ALL), cgroups.named("holder"), cgroups.named("waiter")
     start_python(holder, HOLD.format(LOCKS["flock"]), tmp_path / "lock")

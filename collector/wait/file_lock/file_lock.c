@@ -10,6 +10,17 @@
 
 extern const struct wait_words file_lock_words;
 
+/* A lock can outlast the cgroup that it was granted in. That does not make it the host's. */
+static uint64_t known_holder(const struct units *units, uint64_t id)
+{
+	uint64_t v2_id = cgroup_id_is_pair(id) ? id & CGROUP_ID_LOW_BITS : id;
+
+	return culprit_is_task(id) || units_find(units, id) != units->other ||
+			       idmap_get(&units->by_cgroup, v2_id)
+		       ? id
+		       : 0;
+}
+
 static void take(struct stall_client *client, struct stall_batch *batch)
 {
 	array_for_each(row, &batch->rows) {
@@ -23,7 +34,7 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 			snprintf(file, sizeof(file), "%.*s/%.*s", (int)sizeof(place.file.directory),
 				 text_equal(place.file.directory, "/") ? "" : place.file.directory,
 				 (int)sizeof(place.file.name), place.file.name);
-		stall_blame(client->env, row, row->key.culprit,
+		stall_blame(client->env, row, known_holder(client->env->units, row->key.culprit),
 			    stall_whole(row, client->env->kind, CAUSE_UNKNOWN, row->sum.ns),
 			    SITE({ SITE_FILE, file[0] ? file : NULL }));
 	}
