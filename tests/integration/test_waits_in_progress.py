@@ -134,3 +134,15 @@ def test_a_frozen_waiter_waits_for_no_lock(cgroups, start_agent, tmp_path):
 
     Path(waiter.dir, "cgroup.freeze").write_text("0")
     assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
+
+
+def test_a_container_is_frozen_when_the_cgroup_of_all_its_processes_is(cgroups, start_agent):
+    agent, unit = start_agent(ALL), cgroups.named("paused")
+    child = cgroups.make(unit.path.removeprefix(cgroups.path + "/") + "/container")
+    start_python(child, "print(flush=True); input()")
+    assert why(agent, unit)["summary"].startswith("Nothing is wrong")
+
+    Path(child.dir, "cgroup.freeze").write_text("1")
+    assert why(agent, unit)["summary"].startswith("paused is frozen")
+    Path(child.dir, "cgroup.freeze").write_text("0")
+    assert "is frozen" not in why(agent, unit)["summary"]

@@ -2,12 +2,16 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
 
 /* cgroup v1 writes "no limit" as nearly the largest number. */
 #define V1_MEMORY_UNLIMITED (1ULL << 62)
+/* A tenant can make any number of cgroups, and a runtime makes one or two. */
+#define CHILDREN_MAX 16
 
 static bool is_v2(const struct source_env *env, enum hierarchy_use use)
 {
@@ -16,7 +20,7 @@ static bool is_v2(const struct source_env *env, enum hierarchy_use use)
 
 static bool is_frozen(const struct unit_state *state)
 {
-	return state->is_frozen_v1 || state->is_frozen_v2;
+	return state->is_frozen_v1 || state->is_frozen_v2 || state->is_frozen_below;
 }
 
 /* Nothing tells when this file changes. */
@@ -51,6 +55,43 @@ static void read_events(const struct source_env *env, const struct unit *unit,
 	state->has_freezer = true;
 	state->has_population = text_find_number(text, "populated ", &populated);
 	state->is_empty = state->has_population && !populated;
+}
+
+/* crun keeps a container's processes in a cgroup below its own, and freezes only that one. */
+static bool are_children_frozen(const struct source_env *env, const struct unit *unit)
+{
+	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, HIERARCHY_UNITS, unit);
+	_cleanup_(closedirp) DIR *directory = NULL;
+	const struct dirent *child;
+	char path[PATH_MAX], text[256];
+	bool has_frozen = false;
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink == 2 ||
+	    status.st_nlink > 2 + CHILDREN_MAX ||
+	    file_read_small(fd, "cgroup.procs", text, sizeof(text)) != 0)
+		return false;
+	directory = cgroup_open_directory(fd, ".");
+	while (directory && (child = cgroup_next_child(directory))) {
+		snprintf(path, sizeof(path), "%s/cgroup.events", child->d_name);
+		if (file_read_small(fd, path, text, sizeof(text)) <= 0 ||
+		    !strstr(text, "populated 1"))
+			continue;
+		if (!strstr(text, "frozen 1"))
+			return false;
+		has_frozen = true;
+	}
+	return has_frozen;
+}
+
+/* A task runs in order to freeze and to thaw, so one look when the unit falls idle is enough. */
+static void follow_children(const struct source_env *env, const struct unit *unit,
+			    struct unit_state *state, bool is_idle)
+{
+	bool was_idle = TAKE(state->was_idle, is_idle);
+
+	if (is_idle ? !was_idle : state->is_frozen_below)
+		state->is_frozen_below = are_children_frozen(env, unit);
 }
 
 struct limit {
@@ -208,6 +249,8 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		return;
 	if (hints.has_changed && is_v2(env, HIERARCHY_UNITS))
 		read_events(env, unit, state);
+	if (unit->kind == UNIT_CONTAINER && cgroupfs_unit_is_v2(env->cgroupfs, unit))
+		follow_children(env, unit, state, hints.was_idle);
 	if (!is_v2(env, HIERARCHY_FREEZER) &&
 	    (hints.was_idle || state->is_frozen_v1 || !before.has_freezer))
 		read_v1_freezer(env, unit, state, hints.stats);

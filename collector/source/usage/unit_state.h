@@ -10,6 +10,8 @@
 struct unit_state {
 	bool has_freezer, has_population; /* whether the next three are known */
 	bool is_frozen_v1, is_frozen_v2, is_empty;
+	bool is_frozen_below; /* all its processes are in frozen child cgroups */
+	bool was_idle;
 	bool has_kills;
 };
 
