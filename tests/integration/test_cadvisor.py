@@ -371,6 +371,27 @@ def test_a_container_that_dies_of_an_oom_kill_keeps_its_count(cgroups, prometheu
     assert samples[0][1] == 0
 
 
+@needs_v2
+def test_user_and_system_time_are_the_kernels_and_outlast_a_restart(cgroups, start_agent):
+    def times(metrics):
+        return [round(1e6 * metrics.value(f"container_cpu_{name}_seconds_total", id=unit.path))
+                for name in ("user", "system")]
+
+    unit, agent = cgroups.container(), start_agent(ON)
+    # After time in the kernel, a short burst in user space lowers that share by the ticks.
+    unit.spawn("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=500", "status=none").wait()
+    for _ in range(3):
+        unit.run(workload("burn"), "-c", 0.015)
+        agent.fresh()
+    before = times(agent.fresh())
+    agent.stop()
+    of_kernel = dict(map(str.split, Path(unit.dir, "cpu.stat").read_text().splitlines()))
+    after = times(start_agent(ON).fresh())
+
+    assert after == [int(of_kernel["user_usec"]), int(of_kernel["system_usec"])]
+    assert all(0 <= late - early <= 10_000 for early, late in zip(before, after))
+
+
 def test_short_jobs_are_counted_whole(cgroups, prometheus, start_agent):
     """Every second job has the path of the one before, as when a container is started again."""
     agent = start_agent({**ON, "interval": "1h", "cgroups": only(cgroups.path),

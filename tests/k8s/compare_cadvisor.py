@@ -14,9 +14,6 @@ POD = {"namespace": "shop", "pod": "steady"}
 LEFT_OUT = ("blkio_device_usage_total", "cpu_load_", "file_descriptors", "sockets", "tasks_state",
             "ulimits_soft", "memory_kernel_usage", "memory_total_", "health_state")
 CLOCKS = {"container_last_seen", "container_start_time_seconds"}
-# The kernel's ticks split the CPU time into these, and each reader keeps its own from falling.
-SPLIT_BY_TICKS = {"container_cpu_user_seconds_total", "container_cpu_system_seconds_total"}
-TICK_SECONDS = 0.004
 QUERIES = [
     'sum by (namespace, pod, container) '
     '(rate(container_cpu_usage_seconds_total{%s,image!=""}[5m]))',
@@ -85,8 +82,6 @@ def differences(ours, theirs):
             return False
         if key[0] in CLOCKS:
             return ours[key] == pytest.approx(theirs[key], abs=90)
-        if key[0] in SPLIT_BY_TICKS:
-            return ours[key] == pytest.approx(theirs[key], rel=0.01, abs=TICK_SECONDS)
         return ours[key] == pytest.approx(theirs[key], rel=0.01 if "_total" in key[0] else 0.02)
     return {key: (ours.get(key), theirs.get(key)) for key in {*ours, *theirs} if not agree(key)}
 

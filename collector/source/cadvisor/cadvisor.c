@@ -211,7 +211,7 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 	if (!unit->ended)
 		read_unit(cadvisor, entry, unit);
 	else if (!has_time_apart(cadvisor, figures, unit) &&
-		 whole_us(unit->removed.cpu_ns) > figures->values[CPU_USAGE])
+		 whole_us(unit->removed.cpu_ns) >= MAX(figures->values[CPU_USAGE], 1))
 		figures_set_cpu_time(figures, &unit->removed);
 	if (is_first && unit->origin != UNIT_BORN)
 		entry->unseen_oom_kills =

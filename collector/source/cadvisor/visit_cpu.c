@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#define UNSPLIT_MAX_NS (10 * NS_PER_MS)
+
 static void forget(struct visit *visit, enum figure figure)
 {
 	visit->figures->has &= ~(1ULL << figure);
@@ -68,25 +70,20 @@ static void read_throttling(struct visit *visit)
 	}
 }
 
-/* Splits the time so that neither share falls, as the kernel does between two reads of cpu.stat. */
-static void set_cpu_time(struct figures *figures, uint64_t total_ns, uint64_t system_ns)
-{
-	uint64_t *values = figures->values;
-
-	if (total_ns < values[CPU_USER] + values[CPU_SYSTEM])
-		values[CPU_USER] = values[CPU_SYSTEM] = 0;
-	system_ns = MIN(MAX(system_ns, values[CPU_SYSTEM]), total_ns - values[CPU_USER]);
-	figures_set(figures, CPU_USAGE, total_ns);
-	figures_set(figures, CPU_SYSTEM, system_ns);
-	figures_set(figures, CPU_USER, total_ns - system_ns);
-}
-
+/* Neither share falls, as between two reads of cpu.stat. On v1 the two can exceed the total. */
 void figures_set_cpu_time(struct figures *figures, const struct cgroup_time *time)
 {
 	uint64_t ticks_ns = MAX(time->user_ticks_ns + time->system_ticks_ns, 1);
+	uint64_t system_ns =
+		whole_us((unsigned __int128)time->cpu_ns * time->system_ticks_ns / ticks_ns);
+	uint64_t total_ns = whole_us(time->cpu_ns), *values = figures->values;
 
-	set_cpu_time(figures, whole_us(time->cpu_ns),
-		     whole_us((unsigned __int128)time->cpu_ns * time->system_ticks_ns / ticks_ns));
+	figures_set(figures, CPU_USAGE, total_ns);
+	if (total_ns < values[CPU_USER] + values[CPU_SYSTEM])
+		return;
+	system_ns = MIN(MAX(system_ns, values[CPU_SYSTEM]), total_ns - values[CPU_USER]);
+	figures_set(figures, CPU_SYSTEM, system_ns);
+	figures_set(figures, CPU_USER, total_ns - system_ns);
 }
 
 void figures_continue_cpu_time(struct figures *figures, const uint64_t before[CPU_TIMES])
@@ -95,24 +92,37 @@ void figures_continue_cpu_time(struct figures *figures, const uint64_t before[CP
 		figures->cpu_offsets_ns[figure] += before[figure] - figures->values[figure];
 }
 
-static bool read_v2_cpu_time(struct visit *visit)
+/*
+ * The kernel keeps user and system time from falling only among the readers of cpu.stat. A split of
+ * our own could fall when the agent restarts, which a backend takes for a reset. So the file is
+ * read, unless the snapshot shows that there is little to split.
+ */
+static bool is_split_due(const struct visit *visit, bool reads_all)
 {
-	uint64_t total_us, system_us;
+	const uint64_t *values = visit->figures->values;
+	uint64_t total_ns = whole_us(visit->stats->parts.time.cpu_ns);
+	uint64_t unsplit_ns = total_ns - values[CPU_USER] - values[CPU_SYSTEM];
 
-	if (visit_has(visit, CGROUP_TIME)) {
-		figures_set_cpu_time(visit->figures, &visit->stats->parts.time);
-	} else if (!visit_is_v2(visit, HIERARCHY_UNITS) ||
-		   !visit_read(visit, HIERARCHY_UNITS, "cpu.stat")) {
-		return false;
-	} else if (visit_is_root(visit)) {
-		/* Its total has interrupts too. */
+	return visit->figures->cpu_time_version != 2 || total_ns < values[CPU_USAGE] ||
+	       unsplit_ns > (reads_all ? NS_PER_US : UNSPLIT_MAX_NS);
+}
+
+static bool read_v2_cpu_time(struct visit *visit, bool reads_all)
+{
+	struct figures *figures = visit->figures;
+	bool has_total = visit_has(visit, CGROUP_TIME);
+
+	if ((!has_total || is_split_due(visit, reads_all)) && visit_is_v2(visit, HIERARCHY_UNITS) &&
+	    visit_read(visit, HIERARCHY_UNITS, "cpu.stat")) {
 		visit_take(visit, CPU_USAGE, "\nusage_usec ", NS_PER_US);
 		visit_take(visit, CPU_USER, "\nuser_usec ", NS_PER_US);
 		visit_take(visit, CPU_SYSTEM, "\nsystem_usec ", NS_PER_US);
-	} else if (text_find_number(visit->text, "\nusage_usec ", &total_us) &&
-		   text_find_number(visit->text, "\nsystem_usec ", &system_us)) {
-		set_cpu_time(visit->figures, total_us * NS_PER_US, system_us * NS_PER_US);
+		return true;
 	}
+	if (!has_total)
+		return false;
+	figures_set(figures, CPU_USAGE, whole_us(visit->stats->parts.time.cpu_ns));
+	figures->has |= 1ULL << CPU_USER | 1ULL << CPU_SYSTEM;
 	return true;
 }
 
@@ -135,7 +145,7 @@ static bool read_v1_cpu_time(struct visit *visit)
  * makes and removes a service's v1 cgroup as its siblings need one. The total then goes on from
  * where it was.
  */
-static void read_cpu_time(struct visit *visit)
+static void read_cpu_time(struct visit *visit, bool reads_all)
 {
 	struct figures *figures = visit->figures;
 	uint64_t before[CPU_TIMES];
@@ -144,7 +154,7 @@ static void read_cpu_time(struct visit *visit)
 	memcpy(before, figures->values, sizeof(before));
 	if (read_v1_cpu_time(visit))
 		figures->cpu_time_version = 1;
-	else if (read_v2_cpu_time(visit))
+	else if (read_v2_cpu_time(visit, reads_all))
 		figures->cpu_time_version = 2;
 	if (earlier_version != 0 && earlier_version != figures->cpu_time_version)
 		figures_continue_cpu_time(figures, before);
@@ -156,5 +166,5 @@ void visit_cpu(struct visit *visit, bool reads_limits)
 		read_cpu_limit(visit);
 	if (figures_have(visit->figures, SPEC_CPU_QUOTA))
 		read_throttling(visit);
-	read_cpu_time(visit);
+	read_cpu_time(visit, reads_limits);
 }
