@@ -107,3 +107,27 @@ def test_pod_churn(tmp_path, cgroups, jobs, backend, gauge, start_agent):
     assert growth(allocated[28:], 12) < 128 * KIB
     for name in "descriptors", "watches":
         assert growth([getattr(each, name) for each in readings[28:]], 12) <= 0, name
+
+
+@pytest.mark.skipif(size(False, True), reason="takes over two minutes")
+def test_a_restarted_containers_cpu_time_does_not_fall_with_the_agent(cgroups, start_agent):
+    def seconds():
+        return agent.fresh().value("container_cpu_usage_seconds_total", id=unit.path)
+
+    def live(cpu_seconds):
+        unit = cgroups.named("restarted")
+        unit.run(workload("burn"), "-c", cpu_seconds)
+        return unit
+
+    agent, unit = start_agent({"interval": "1s", "cadvisor": True}), live(1)
+    assert seconds() == pytest.approx(1, abs=0.05)
+    unit.remove()
+    unit = live(0.2)
+    assert seconds() == pytest.approx(1.2, abs=0.05)
+
+    time.sleep(122)
+    unit.run(workload("burn"), "-c", 0.5)
+    assert seconds() == pytest.approx(0.5, abs=0.05)
+    agent.stop()
+    agent = start_agent({"interval": "1s", "cadvisor": True})
+    assert seconds() == pytest.approx(0.7, abs=0.05)

@@ -21,6 +21,8 @@
 #define LINGERING_MAX 1000
 /* A new cgroup may wait this long for its names, and so for its first export. */
 #define UNNAMED_MAX_MS 30000
+/* The totals of earlier cgroups with a path are carried on until any scraper has seen them. */
+#define CARRY_NS (120 * NS_PER_SECOND)
 
 struct entry {
 	struct unit series; /* holds the series, and has no cgroup */
@@ -31,8 +33,10 @@ struct entry {
 	bool lingers;
 	bool has_new_labels; /* are due */
 	struct figures figures;
-	/* Of earlier cgroups with this path; and of this one, before BPF saw any. */
+	/* Of earlier cgroups with this path, which may wrap below zero; and of this one, before BPF
+	 * saw any. */
 	uint64_t earlier_oom_kills, unseen_oom_kills, oom_kills;
+	uint64_t carried, carried_since_ns; /* the first changes with the earlier totals */
 	struct filesystem_reading filesystems;
 	char path[];
 };
@@ -147,6 +151,27 @@ static void export_entry(struct cadvisor *cadvisor, struct entry *entry)
 		series_set_filesystems(env, &entry->series, &entry->filesystems);
 }
 
+/*
+ * A restarted agent does not know the earlier totals. The counter would fall to the cgroup's own,
+ * and a backend would count all of that again. So it starts again from zero soon, and is then never
+ * above the cgroup's own. Call this before a reading, so that no increase is lost.
+ */
+static void stop_carrying(struct entry *entry)
+{
+	uint64_t *offsets = entry->figures.cpu_offsets_ns, now_ns = clock_monotonic_ns();
+	uint64_t carried = offsets[CPU_USAGE] + entry->earlier_oom_kills;
+
+	if (TAKE(entry->carried, carried) != carried)
+		entry->carried_since_ns = now_ns;
+	if (now_ns - entry->carried_since_ns < CARRY_NS)
+		return;
+	for (int figure = 0; figure < CPU_TIMES; figure++)
+		if ((int64_t)offsets[figure] > 0)
+			offsets[figure] = -entry->figures.values[figure];
+	if ((int64_t)entry->earlier_oom_kills > 0)
+		entry->earlier_oom_kills = -entry->oom_kills;
+}
+
 /* A restarted container or service has its old path. Its CPU time and kills count on. */
 static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const struct unit *unit)
 {
@@ -191,6 +216,7 @@ static void read_unit(struct cadvisor *cadvisor, struct entry *entry, const stru
 {
 	struct figures *figures = &entry->figures, before = *figures;
 
+	stop_carrying(entry);
 	read_entry(cadvisor, entry);
 	if (figures->values[CPU_USAGE] >= before.values[CPU_USAGE] ||
 	    figures->cpu_time_version != before.cpu_time_version)
