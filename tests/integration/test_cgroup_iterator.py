@@ -47,10 +47,10 @@ def figures(agent, cgroups):
 
 
 def differences(ours, theirs):
-    """The share of user and system time depends on when the kernel was asked, and so do stalls."""
+    """User and system time may lag by 10 ms, and stalls depend on when the kernel was asked."""
     def allowed(name):
         if name.startswith(("container_cpu_user", "container_cpu_system")):
-            return 0.2 if IN_GUEST else 0.03
+            return 0.01
         return 0.03 if "pressure" in name else 0
 
     return {key: (ours.get(key), theirs.get(key)) for key in ours.keys() | theirs.keys()

@@ -4,7 +4,7 @@ import re
 import time
 
 import pytest
-from harness import wait_for
+from harness import wait_for, workload
 from rig import KIB, MIB, report, size
 from rig.bustle import Bustle
 from rig.footprint import footprint, growth, steady_growth
