@@ -10,6 +10,8 @@
 #include "bpf/pid_table.bpf.h"
 
 #define OCCUPANCY_SAMPLING_STEPS 10
+/* In a smaller table, a few entries would decide the estimate. */
+#define OCCUPANCY_SAMPLED_FROM 64
 
 /*
  * A container can make cgroups faster than user space learns whose they are. It cannot leave its
@@ -39,7 +41,8 @@ static __always_inline __u32 occupancy_sampling_bits(const struct occupancy *occ
 	__u32 held = occupancy->counters[counter % OCCUPANCY_COUNTERS];
 	__u32 free = capacity - occupancy->total;
 
-	if (held < free || held >= OCCUPANCY_HELD_PER_FREE * free)
+	if (capacity < OCCUPANCY_SAMPLED_FROM || held < free ||
+	    held >= OCCUPANCY_HELD_PER_FREE * free)
 		return 0;
 	return 1 + 2 * OCCUPANCY_SAMPLING_STEPS * (held - free) / (held + free);
 }
