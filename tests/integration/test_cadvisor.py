@@ -233,6 +233,9 @@ def test_a_sandbox_that_does_the_work_is_counted_once_at_its_end(node, prometheu
     pod = node.pod("shop", "gvisor")
     sentry = pod.cgroup("POD")
     sentry.spawn(workload("pause"))
+    # The agent takes a sandbox for set up when it sees a container come after it.
+    agent.fresh()
+    agent.fresh()
     main = pod.start()
     agent.wait(lambda metrics: metrics.select(CPU, id=main.path, pod="gvisor"))
     agent.fresh()
