@@ -12,6 +12,8 @@
 #define RISE_RATIO 2
 #define RISE_OF_RESOURCE 0.2
 #define RISE_OF_OTHERS 0.1
+/* In place of the last, for a resource that has no baseline and so may have risen too. */
+#define RISE_OF_UNCOMPARED 0.5
 /* The calm slices are a baseline if they are this much of the range. */
 #define CALM_OF_RANGE 0.1
 /* Less of the usual than this says nothing. */
@@ -162,14 +164,18 @@ static double least_rise(const struct ranking *ranking, int resource)
 	const struct resource_diagnosis *all = ranking->diagnosis->resources;
 	double costly = all[resource].load.costly + all[resource].load.stand_in, others = 0;
 
-	for (int other = 0; other < WAIT_KINDS; other++)
+	for (int other = 0; other < WAIT_KINDS; other++) {
+		bool has_baseline = has_calm(ranking, other) || !isnan(all[other].usual_seconds);
+
 		if (other != resource && all[other].in_trouble)
-			others += all[other].load.costly + all[other].load.stand_in;
+			others += (has_baseline ? RISE_OF_OTHERS : RISE_OF_UNCOMPARED) *
+				  (all[other].load.costly + all[other].load.stand_in);
+	}
 	if (has_calm(ranking, resource)) {
 		costly = ranking->trouble_costly[resource];
 		others *= ranking->trouble_time[resource] / all[resource].load.seconds;
 	}
-	return fmax(RISE_OF_RESOURCE * costly, RISE_OF_OTHERS * others);
+	return fmax(RISE_OF_RESOURCE * costly, others);
 }
 
 static void find_rises(struct ranking *ranking, int resource)

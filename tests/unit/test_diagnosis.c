@@ -147,6 +147,24 @@ static void test_a_wait_that_has_not_ended_shows_by_its_pressure(_unused_ void *
 	assert_contains(text, "a wait that has not ended");
 }
 
+static void test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline(_unused_ void **state)
+{
+	struct evidence *range = NULL;
+
+	for (int at = 0; at < 20; at++) {
+		struct frame *slice = scene_frame(at, 1);
+		uint32_t db = scene_container(slice, "db", 0.02);
+
+		scene_blame(slice, db, WAIT_KIND_io, scene_container(slice, "backup", 0.1), NULL,
+			    0.3);
+		if (at < 10)
+			scene_wait_for_cpu(slice, db, scene_container(slice, "cron", 1), 0.07,
+					   3e-3);
+		range = scene_add_slice(slice);
+	}
+	assert_contains(scene_why(range, "db"), "for disk I/O because of neighbour backup.");
+}
+
 static void test_what_rose_comes_first(_unused_ void **state)
 {
 	struct frame *frames[] = { scene_frame(-600, 600), scene_frame(0, 3) };
@@ -293,6 +311,7 @@ int main(void)
 		SCENE_TEST(test_a_range_beyond_the_frames_is_a_gap),
 		SCENE_TEST(test_a_wait_that_has_not_ended_shows_by_its_pressure),
 		SCENE_TEST(test_what_rose_comes_first),
+		SCENE_TEST(test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline),
 		SCENE_TEST(test_a_small_newcomer_does_not_hide_an_old_hog),
 		SCENE_TEST(test_the_usual_of_a_young_unit_is_that_of_its_life),
 		SCENE_TEST(test_pressure_goes_on_after_its_last_reading),
