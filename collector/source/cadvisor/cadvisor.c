@@ -9,6 +9,7 @@
 #include "base/diagnose.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "source/cadvisor/entry.h"
 #include "source/cadvisor/labels.h"
 #include "source/cadvisor/pods.h"
 #include "source/cadvisor/series.h"
@@ -21,25 +22,6 @@
 #define LINGERING_MAX 1000
 /* A new cgroup may wait this long for its names, and so for its first export. */
 #define UNNAMED_MAX_MS 30000
-/* The totals of earlier cgroups with a path are carried on until any scraper has seen them. */
-#define CARRY_NS (120 * NS_PER_SECOND)
-
-struct entry {
-	struct unit series; /* holds the series, and has no cgroup */
-	uint64_t round;	    /* in which it was last exported */
-	uint64_t unit_id;
-	int64_t started_ms, seen_ms;
-	bool is_of_pod; /* it has been exported as a pod's cgroup or sandbox */
-	bool lingers;
-	bool has_new_labels; /* are due */
-	struct figures figures;
-	/* Of earlier cgroups with this path, which may wrap below zero; and of this one, before BPF
-	 * saw any. */
-	uint64_t earlier_oom_kills, unseen_oom_kills, oom_kills;
-	uint64_t carried, carried_since_ns; /* the first changes with the earlier totals */
-	struct filesystem_reading filesystems;
-	char path[];
-};
 
 struct cadvisor {
 	const struct source_env *env;
@@ -152,52 +134,6 @@ static void export_entry(struct cadvisor *cadvisor, struct entry *entry)
 }
 
 /*
- * A restarted agent does not know the earlier totals. The counter would fall to the cgroup's own,
- * and a backend would count all of that again. So it starts again from zero soon, and is then never
- * above the cgroup's own. Call this before a reading, so that no increase is lost.
- */
-static void stop_carrying(struct entry *entry)
-{
-	uint64_t *offsets = entry->figures.cpu_offsets_ns, now_ns = clock_monotonic_ns();
-	uint64_t carried = offsets[CPU_USAGE] + entry->earlier_oom_kills;
-
-	if (TAKE(entry->carried, carried) != carried)
-		entry->carried_since_ns = now_ns;
-	if (now_ns - entry->carried_since_ns < CARRY_NS)
-		return;
-	for (int figure = 0; figure < CPU_TIMES; figure++)
-		if ((int64_t)offsets[figure] > 0)
-			offsets[figure] = -entry->figures.values[figure];
-	if ((int64_t)entry->earlier_oom_kills > 0)
-		entry->earlier_oom_kills = -entry->oom_kills;
-}
-
-/* A restarted container or service has its old path. Its CPU time and kills count on. */
-static void follow_unit(struct cadvisor *cadvisor, struct entry *entry, const struct unit *unit)
-{
-	uint64_t earlier_id = TAKE(entry->unit_id, unit->id);
-	struct figures earlier;
-
-	if (earlier_id == unit->id)
-		return;
-	entry->lingers = unit->kind == UNIT_CONTAINER;
-	entry->has_new_labels = true;
-	entry->seen_ms = cadvisor->now_ms;
-	if (unit->origin == UNIT_BORN)
-		entry->started_ms = unit->born_ms;
-	/* Any figures are of this cgroup, as a part of its pod. */
-	if (earlier_id == 0)
-		return;
-	entry->earlier_oom_kills += TAKE(entry->oom_kills, 0);
-	entry->unseen_oom_kills = 0;
-	earlier = TAKE(entry->figures, (struct figures){});
-	for (int figure = 0; figure < CPU_TIMES; figure++)
-		entry->figures.cpu_offsets_ns[figure] =
-			earlier.cpu_offsets_ns[figure] + earlier.values[figure];
-	free(earlier.disks.items);
-}
-
-/*
  * Whether the CPU time is read from a v1 cgroup that can come and go while the unit lives on. A
  * runtime makes a container's cgroups together.
  */
@@ -216,7 +152,7 @@ static void read_unit(struct cadvisor *cadvisor, struct entry *entry, const stru
 {
 	struct figures *figures = &entry->figures, before = *figures;
 
-	stop_carrying(entry);
+	entry_stop_carrying(entry);
 	read_entry(cadvisor, entry);
 	if (figures->values[CPU_USAGE] >= before.values[CPU_USAGE] ||
 	    figures->cpu_time_version != before.cpu_time_version)
@@ -239,13 +175,7 @@ static void update_from_unit(struct cadvisor *cadvisor, struct entry *entry,
 	else if (!has_time_apart(cadvisor, figures, unit) &&
 		 whole_us(unit->removed.cpu_ns) >= MAX(figures->values[CPU_USAGE], 1))
 		figures_set_cpu_time(figures, &unit->removed);
-	if (is_first && unit->origin != UNIT_BORN)
-		entry->unseen_oom_kills =
-			figures->values[MEMORY_OOM_KILLS] -
-			MIN(figures->values[MEMORY_OOM_KILLS], unit->traced_oom_kills);
-	entry->oom_kills = MAX(entry->oom_kills, unit->counted_oom_kills);
-	entry->oom_kills = MAX(entry->oom_kills, unit->removed_oom_kills);
-	entry->oom_kills = MAX(entry->oom_kills, entry->unseen_oom_kills + unit->traced_oom_kills);
+	entry_count_oom_kills(entry, unit, is_first);
 }
 
 /* Between two runs of its only container, a pod keeps the names that it had. */
@@ -300,7 +230,7 @@ static void export_unit(struct cadvisor *cadvisor, const struct unit *unit)
 	    (entry->is_of_pod && entry->round == cadvisor->round))
 		return;
 	entry->is_of_pod = false;
-	follow_unit(cadvisor, entry, unit);
+	entry_follow_unit(entry, unit, cadvisor->now_ms);
 	entry->lingers |= unit->kind == UNIT_CONTAINER && !unit->ended;
 	if (entry->has_new_labels && unit->kind == UNIT_CONTAINER)
 		set_labels(cadvisor, entry, labels_of_container(env, unit, &cadvisor->cuts_labels));

@@ -49,7 +49,7 @@ bool visit_take_file(struct visit *visit, enum figure figure, enum hierarchy_use
 
 /* visit_cpu.c and visit_memory.c. The snapshot's limits are taken even without `reads_limits`. */
 
-void visit_cpu(struct visit *visit, bool reads_limits);
+void visit_cpu(struct visit *visit, bool reads_all);
 void visit_memory_usage(struct visit *visit, bool reads_limits);
 void visit_memory_stat(struct visit *visit);
 /* The files of what the snapshot has besides the usage and the limits. */

@@ -160,11 +160,11 @@ static void read_cpu_time(struct visit *visit, bool reads_all)
 		figures_continue_cpu_time(figures, before);
 }
 
-void visit_cpu(struct visit *visit, bool reads_limits)
+void visit_cpu(struct visit *visit, bool reads_all)
 {
-	if (visit_has(visit, CGROUP_CPU) || (reads_limits && visit_needs_files(visit, CGROUP_CPU)))
+	if (visit_has(visit, CGROUP_CPU) || (reads_all && visit_needs_files(visit, CGROUP_CPU)))
 		read_cpu_limit(visit);
 	if (figures_have(visit->figures, SPEC_CPU_QUOTA))
 		read_throttling(visit);
-	read_cpu_time(visit, reads_limits);
+	read_cpu_time(visit, reads_all);
 }
