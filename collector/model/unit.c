@@ -110,7 +110,7 @@ void units_remove(struct units *units, struct unit *unit)
 	free(unit);
 }
 
-struct unit *units_find(const struct units *units, uint64_t cgroup_id)
+struct unit *units_lookup(const struct units *units, uint64_t cgroup_id)
 {
 	struct unit *unit;
 
@@ -120,8 +120,12 @@ struct unit *units_find(const struct units *units, uint64_t cgroup_id)
 			return unit;
 		cgroup_id &= CGROUP_ID_LOW_BITS;
 	}
-	unit = idmap_get(&units->by_cgroup, cgroup_id);
-	return unit ? unit : units->other;
+	return idmap_get(&units->by_cgroup, cgroup_id);
+}
+
+struct unit *units_find(const struct units *units, uint64_t cgroup_id)
+{
+	return units_lookup(units, cgroup_id) ?: units->other;
 }
 
 void unit_note_v2_cgroup(struct unit *unit, uint64_t cgroup_id)

@@ -130,6 +130,8 @@ static inline bool unit_is_of_host(const struct unit *unit)
 
 /* The unit that the work of a cgroup, or of a pair of cgroups, belongs to: never NULL. */
 struct unit *units_find(const struct units *units, uint64_t cgroup_id);
+/* The same, but NULL for a cgroup that is not known. */
+struct unit *units_lookup(const struct units *units, uint64_t cgroup_id);
 
 /* Whether it lacks a v2 cgroup, on a host that has both versions. */
 static inline bool unit_is_v1_only(const struct unit *unit)

@@ -13,12 +13,7 @@ extern const struct wait_words file_lock_words;
 /* A lock can outlast the cgroup that it was granted in. That does not make it the host's. */
 static uint64_t known_holder(const struct units *units, uint64_t id)
 {
-	uint64_t v2_id = cgroup_id_is_pair(id) ? id & CGROUP_ID_LOW_BITS : id;
-
-	return culprit_is_task(id) || units_find(units, id) != units->other ||
-			       idmap_get(&units->by_cgroup, v2_id)
-		       ? id
-		       : 0;
+	return culprit_is_task(id) || units_lookup(units, id) ? id : 0;
 }
 
 static void take(struct stall_client *client, struct stall_batch *batch)
