@@ -99,18 +99,29 @@ struct limit {
 	bool is_shared;
 };
 
-/* The lowest limit of the unit's cgroup and those above it, such as its pod's. */
+/* How many cgroups lie above the unit's, without the root. */
+static unsigned int levels_above(const struct unit *unit)
+{
+	unsigned int levels = 0;
+
+	for (const char *slash = unit->path; (slash = strchr(slash + 1, '/'));)
+		levels++;
+	return levels;
+}
+
+/* The lowest limit of the unit's cgroup and of that many above it, such as its pod's. */
 static struct limit lowest_limit(const struct source_env *env, const struct unit *unit,
-				 enum hierarchy_use use, uint64_t (*read_limit)(int fd, bool on_v2))
+				 unsigned int levels, enum hierarchy_use use,
+				 uint64_t (*read_limit)(int fd, bool on_v2))
 {
 	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, use, unit);
 	struct limit lowest = {};
 
-	for (const char *slash = unit->path; fd >= 0 && slash; slash = strchr(slash + 1, '/')) {
+	for (unsigned int level = 0; fd >= 0 && level <= levels; level++) {
 		int64_t value = (int64_t)read_limit(fd, is_v2(env, use));
 
 		if (value > 0 && (lowest.value == 0 || value < lowest.value))
-			lowest = (struct limit){ value, slash != unit->path };
+			lowest = (struct limit){ value, level > 0 };
 		close(TAKE(fd, openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
 	}
 	return lowest;
@@ -153,7 +164,7 @@ static uint64_t read_memory_limit_or_high(int fd, bool on_v2)
 static void record_memory_limit(const struct source_env *env, const struct unit *unit,
 				bool had_kill)
 {
-	struct limit limit = lowest_limit(env, unit, HIERARCHY_MEMORY,
+	struct limit limit = lowest_limit(env, unit, levels_above(unit), HIERARCHY_MEMORY,
 					  had_kill ? read_memory_limit : read_memory_limit_or_high);
 
 	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_BYTES, limit.value);
@@ -168,26 +179,14 @@ static uint64_t lower_limit(uint64_t a, uint64_t b)
 /* How many cgroups above the unit's have limits that count as its own. */
 static unsigned int limiting_levels(const struct unit *unit)
 {
-	unsigned int levels = 0;
-
 	/* Only a path that names its pod gives a QoS class. */
-	if (unit->identity.qos)
-		return 1;
-	for (const char *slash = unit->path; (slash = strchr(slash + 1, '/'));)
-		levels++;
-	return levels;
+	return unit->identity.qos ? 1 : levels_above(unit);
 }
 
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit)
 {
-	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, HIERARCHY_MEMORY, unit);
-	uint64_t limit = 0;
-
-	for (unsigned int left = limiting_levels(unit); fd >= 0; left--) {
-		limit = lower_limit(limit, read_memory_limit(fd, is_v2(env, HIERARCHY_MEMORY)));
-		close(TAKE(fd, left ? openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1));
-	}
-	return limit;
+	return lowest_limit(env, unit, limiting_levels(unit), HIERARCHY_MEMORY, read_memory_limit)
+		.value;
 }
 
 uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
@@ -262,7 +261,9 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		record_memory_limit(env, unit, had_kill);
 	if (TAKE(unit->hit_cpu_limit, false) || hints.was_throttled)
 		recorder_usage(recorder, unit, USAGE_CPU_LIMIT_MILLI,
-			       lowest_limit(env, unit, HIERARCHY_CPU, read_cpu_limit_milli).value);
+			       lowest_limit(env, unit, levels_above(unit), HIERARCHY_CPU,
+					    read_cpu_limit_milli)
+				       .value);
 	if (state->has_freezer)
 		recorder_usage(recorder, unit, USAGE_IS_FROZEN, is_frozen(state));
 	if (state->has_population)
