@@ -31,7 +31,7 @@ struct cpuacct_sums {
 	__u64 usage, ticks; /* per-CPU pointers */
 };
 
-/* The start of that array. */
+/* The start of kernel_cpustat.cpustat. */
 struct cpuacct_ticks {
 	__u64 user_ns, nice_ns, system_ns, softirq_ns, irq_ns;
 };
