@@ -6,7 +6,7 @@ import secrets
 import subprocess
 
 import pytest
-from harness import server_program, wait_for, workload
+from harness import NO_BPF, server_program, wait_for, workload
 from harness.cgroups import V1, result_of
 from harness.runc import Runc
 
@@ -14,7 +14,6 @@ CPU = "cgmeter_cpu_seconds_total"
 INFO = "cgmeter_container_info"
 PROBLEM = "cgmeter_agent_problem"
 USAGE_ONLY = {name: {"enabled": False} for name in ("counters", "locks", "sched")}
-NO_BPF = ["setpriv", "--bounding-set=-sys_admin,-bpf"]
 UID = "06645a9d-c467-40d4-b416-801bf990ea4b"
 
 

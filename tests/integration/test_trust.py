@@ -5,13 +5,12 @@ import os
 import secrets
 
 import pytest
-from harness import workload
+from harness import NO_BPF, workload
 from harness.cgroups import remove_directory
 from harness.kubernetes import Node
 
 CPU = "cgmeter_cpu_seconds_total"
 INFO = "cgmeter_container_info"
-NO_BPF = ["setpriv", "--bounding-set=-sys_admin,-bpf"]
 ANN, BOB = 61001, 61002
 HOME = f"user.slice/user-{ANN}.slice/user@{ANN}.service/"
 LAST_CPU = max(os.sched_getaffinity(0))

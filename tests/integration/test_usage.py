@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, wait_for, workload
+from harness import IN_GUEST, NO_BPF, wait_for, workload
 from harness.cgroups import LAYOUT, V1
 from harness.kubernetes import Node
 from harness.network import start_talker, talk
@@ -230,8 +230,7 @@ def test_the_kubelets_limit_on_all_pods_is_not_a_containers(cgroups, start_agent
 
 
 @pytest.mark.host_only
-@pytest.mark.parametrize("wrapper", [(), ["setpriv", "--bounding-set=-sys_admin,-bpf"]],
-                         ids=["iterator", "files"])
+@pytest.mark.parametrize("wrapper", [(), NO_BPF], ids=["iterator", "files"])
 def test_a_slices_limit_is_its_services_too(cgroups, start_agent, wrapper):
     cgroups.make("outer.slice", ["memory"]).limit_memory(96 * MIB)
     service = cgroups.make("outer.slice/outer-inner.slice/worker.service", ["memory"])

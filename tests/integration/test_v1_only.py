@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, workload
+from harness import IN_GUEST, NO_BPF, workload
 from harness.cgroups import LAYOUT, V1
 from harness.kubernetes import Node
 from harness.locks import held_file, small_writer
@@ -19,7 +19,6 @@ CADVISOR_CPU = "container_cpu_usage_seconds_total"
 BLAME = "cgmeter_blame_seconds_total"
 PROBLEM = "cgmeter_agent_problem"
 USAGE_ONLY = {"counters": False, "locks": False, "sched": False}
-NO_BPF = ["setpriv", "--bounding-set=-sys_admin,-bpf"]
 LAST_CPU = max(os.sched_getaffinity(0))
 # What starting a workload costs the service, before the workload has joined its v1 cgroups.
 START_SECONDS = 0.3 if IN_GUEST else 0.03

@@ -12,6 +12,8 @@ BUILD = REPO / "build"
 CGMETER = REPO / os.environ.get("CGMETER", "build/cgmeter")
 IN_GUEST = os.environ.get("CGMETER_GUEST") == "1"
 PATIENCE = 120 if IN_GUEST else 40
+# Runs a command without the capabilities for BPF.
+NO_BPF = ["setpriv", "--bounding-set=-sys_admin,-bpf"]
 
 
 def workload(name):
