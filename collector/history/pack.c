@@ -23,14 +23,15 @@ const char *const usage_figure_names[] = {
 	[USAGE_SENT_BYTES] = "sent_bytes",
 	[USAGE_MEMORY_BYTES] = "memory_bytes",
 	[USAGE_MEMORY_LIMIT_BYTES] = "memory_limit_bytes",
-	[USAGE_MEMORY_LIMIT_IS_SHARED] = "memory_limit_is_shared",
+	[USAGE_MEMORY_LIMIT_LEVEL] = "memory_limit_is_shared",
 	[USAGE_CPU_LIMIT_MILLI] = "cpu_limit_milli",
+	[USAGE_CPU_LIMIT_LEVEL] = "cpu_limit_level",
 	[USAGE_IS_FROZEN] = "is_frozen",
 	[USAGE_IS_EMPTY] = "is_empty",
 	[USAGE_WORKING_SET_BYTES] = "working_set_bytes",
 	[USAGE_MEMORY_MAX_BYTES] = "memory_max_bytes",
 };
-_Static_assert(USAGE_FIGURES == 19, "give the new figure a name above");
+_Static_assert(USAGE_FIGURES == 20, "give the new figure a name above");
 
 struct group {
 	Stored__Rows message;

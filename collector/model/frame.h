@@ -46,9 +46,10 @@ enum usage_figure {
 	USAGE_AMOUNTS,
 	/* Levels, of which a sum keeps the latest. */
 	USAGE_MEMORY_BYTES = USAGE_AMOUNTS,
-	USAGE_MEMORY_LIMIT_BYTES,     /* read at an OOM kill and under memory pressure; 0 is none */
-	USAGE_MEMORY_LIMIT_IS_SHARED, /* it is that of a cgroup above, such as its pod's */
-	USAGE_CPU_LIMIT_MILLI, /* its own or its pod's, read while it is throttled; 0 is none */
+	USAGE_MEMORY_LIMIT_BYTES, /* read at an OOM kill and under memory pressure; 0 is none */
+	USAGE_MEMORY_LIMIT_LEVEL, /* how far that limit's cgroup is above the unit's */
+	USAGE_CPU_LIMIT_MILLI,	  /* read while it is throttled; 0 is none */
+	USAGE_CPU_LIMIT_LEVEL,
 	USAGE_IS_FROZEN,
 	USAGE_IS_EMPTY,		 /* it has no process */
 	USAGE_WORKING_SET_BYTES, /* memory less inactive page cache, with the units in it */

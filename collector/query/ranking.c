@@ -410,7 +410,9 @@ static void recall_limit(const struct ranking *ranking, struct wait_share *share
 		return;
 	sums_make(reading, ranking->diagnosis->units, &sums);
 	share->finding.cause = sums.stand_ins[share->resource].cause;
-	share->finding.usage = &(sums.stand_ins[share->resource].unit ?: victim)->usage;
+	victim = sums.stand_ins[share->resource].unit ?: victim;
+	share->finding.usage = &victim->usage;
+	share->finding.path = labels_get(victim->labels, "id");
 }
 
 static void date_verdict(struct ranking *ranking)

@@ -73,6 +73,7 @@ static void set_finding(struct wait_share *share, const struct diagnosis *diagno
 {
 	share->victim = victim;
 	share->finding.usage = &victim->usage;
+	share->finding.path = labels_get(victim->labels, "id");
 	share->finding.platform = unit_platform(victim);
 	share->finding.has_culprit = share->culprit;
 	share->finding.culprit_platform =

@@ -1,6 +1,10 @@
 /* The order of the kinds in a table, and the advice that several places share. */
 #include "wait/words.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
 const char *advice_on_memory_limit(enum platform platform)
 {
 	static const char *const advice[PLATFORMS] = {
@@ -12,6 +16,28 @@ const char *advice_on_memory_limit(enum platform platform)
 	};
 
 	return advice[platform];
+}
+
+void write_limit(const struct wait_finding *finding, const char *resource, const char *amount,
+		 int64_t level, struct buf *out)
+{
+	bool is_of_pod = level == 1 && finding->platform == PLATFORM_POD;
+	const char *owner = is_of_pod ? "its pod's" : level > 0 ? "the" : "its";
+	char path[PATH_MAX];
+
+	buf_printf(out, "%s %s limit%s%s", owner, resource, amount[0] ? " of " : "", amount);
+	if (level <= 0 || is_of_pod)
+		return;
+	snprintf(path, sizeof(path), "%s", finding->path);
+	for (int64_t left = level; left > 0 && strrchr(path, '/'); left--)
+		*strrchr(path, '/') = '\0';
+	buf_printf(out, " on %s", basename(path));
+}
+
+void advise_on_shared_limit(struct buf *out)
+{
+	buf_add_text(out, "Raise that limit, or make those who share it use less. `cgmeter stat` "
+			  "shows who uses it.");
 }
 
 void advise_on_stolen_time(const struct wait_finding *finding, struct buf *out)

@@ -21,6 +21,7 @@ struct wait_finding {
 	enum cause cause;
 	const struct labels *site; /* of its largest row; may be NULL */
 	const struct usage *usage; /* of the victim */
+	const char *path;	   /* likewise */
 	enum platform platform, culprit_platform;
 	bool has_culprit; /* with a name */
 	bool takes_turns; /* most of it is the short waits of normal work */
@@ -58,7 +59,7 @@ struct wait_words {
 	/* It may miss a wait that has not ended, so the stand-in counts even while it measures. */
 	bool misses_unfinished;
 
-	/* Optional. Appends "its CPU limit of 0.5 CPUs". */
+	/* Optional. Appends "its CPU limit of 0.5 CPUs". It is not yet printable. */
 	void (*name_limit)(const struct wait_finding *finding, struct buf *out);
 	/* Optional. A remark on the culprit, such as "real-time", or NULL. */
 	const char *(*remark)(const struct wait_finding *finding);
@@ -82,6 +83,13 @@ int wait_kind_in_column(int column);
 int wait_kind_of_devices(void);
 /* The start of a sentence: "Raise its memory limit (MemoryMax=)". */
 const char *advice_on_memory_limit(enum platform platform);
+/*
+ * Appends "its CPU limit of 0.5 CPUs", or "the CPU limit of 0.5 CPUs on batch.slice" for a cgroup
+ * that many levels above the victim's. The amount may be empty.
+ */
+void write_limit(const struct wait_finding *finding, const char *resource, const char *amount,
+		 int64_t level, struct buf *out);
+void advise_on_shared_limit(struct buf *out);
 /* For time that interrupts or the hypervisor took from a CPU. */
 void advise_on_stolen_time(const struct wait_finding *finding, struct buf *out);
 

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import subprocess
+import tempfile
 import time
 
 import pytest
@@ -75,6 +77,42 @@ def test_why_names_the_limit_and_the_own_threads(cgroups, start_agent):
 
     assert why(agent, "limited")["summary"].startswith(AT_ITS_LIMIT)
     assert why(agent, "crowded")["verdict"]["cause"] == "self"
+
+
+def test_why_names_the_cgroup_whose_cpu_limit_was_reached(cgroups, start_agent):
+    """The siblings use up the slice's limit, though it is the higher one."""
+    cgroups.make("batch.slice", ["cpu"]).limit_cpu(5_000, 50_000)
+    cgroups.outweigh_the_rest()
+    for number in range(6):
+        unit = cgroups.make(f"batch.slice/batch-jobs.slice/runc-job{number}.scope", ["cpu"])
+        unit.limit_cpu(90_000, 1_000_000)
+        unit.spawn(workload("burn"), cpus=[CPU])
+    agent = start_agent()
+    agent.fresh()
+    result = agent.ask("why", "job0", "--duration", "2s", "--format", "json")
+    answer = json.loads(result.stdout)
+
+    assert answer["summary"].startswith(
+        "job0 waits for a CPU because of the CPU limit of 0.1 CPUs on batch.slice.")
+    assert "those who share it" in answer["advice"]
+
+
+def test_why_names_the_cgroup_whose_memory_limit_was_reached(cgroups, start_agent):
+    """A sibling has filled most of the slice's limit, though it is the higher one."""
+    cgroups.make("batch.slice", ["memory"]).limit_memory(128 << 20)
+    filler, reader = (cgroups.make(f"batch.slice/runc-{name}.scope", ["memory"])
+                      for name in ("filler", "reader"))
+    reader.limit_memory(96 << 20)
+    assert filler.spawn(workload("burn"), "-w", "-m", 100).stdout.readline()
+    with tempfile.NamedTemporaryFile(dir="/var/tmp", prefix="cgmeter-test-") as file:
+        subprocess.run(["dd", "if=/dev/zero", f"of={file.name}", "bs=1M", "count=64",
+                        "oflag=direct", "status=none"], check=True)
+        reader.spawn("sh", "-c", f"while cat {file.name}; do :; done >/dev/null")
+        agent = start_agent()
+        agent.fresh()
+        summary = why(agent, "reader")["summary"]
+
+    assert "because of the memory limit of 128 MiB on batch.slice." in summary
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/pressure"), reason="needs PSI")

@@ -36,7 +36,7 @@ void write_oom_kills(const struct diagnosis *diagnosis, struct buf *out)
 	const struct event_row *kills = &diagnosis->oom_kills;
 	const struct usage *usage = &diagnosis->oom_unit->usage;
 	int64_t limit = usage_figure(usage, USAGE_MEMORY_LIMIT_BYTES);
-	bool is_shared = usage_figure(usage, USAGE_MEMORY_LIMIT_IS_SHARED) > 0;
+	bool is_shared = usage_figure(usage, USAGE_MEMORY_LIMIT_LEVEL) > 0;
 
 	if (kills->count == 1)
 		buf_printf(out, "%s had an OOM kill at ", diagnosis->name);
@@ -68,7 +68,7 @@ void advise_on_oom(const struct diagnosis *diagnosis, struct buf *out)
 	if (node_ran_out(kills))
 		buf_add_text(out, "The node ran out of memory. Find what grew (`cgmeter stat`), "
 				  "and give it a memory limit.");
-	else if (usage_figure(&unit->usage, USAGE_MEMORY_LIMIT_IS_SHARED) > 0)
+	else if (usage_figure(&unit->usage, USAGE_MEMORY_LIMIT_LEVEL) > 0)
 		buf_add_text(out, "Raise the memory limit of its pod or parent cgroup, or find "
 				  "what grew there.");
 	else if (usage_figure(&unit->usage, USAGE_MEMORY_LIMIT_BYTES) > 0 ||

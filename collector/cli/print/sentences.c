@@ -37,6 +37,15 @@ static void write_host(const struct wait_share *share, const char *name, struct 
 	buf_add_text(out, name ?: "");
 }
 
+static void write_name_of_limit(const struct wait_share *share, struct buf *out)
+{
+	_cleanup_(buf_done) struct buf name = {};
+
+	resource_words(share->resource)->name_limit(&share->finding, &name);
+	out->failed |= name.failed;
+	write_printable(name.data ?: "", out);
+}
+
 void write_cause(const struct wait_share *share, struct buf *out)
 {
 	const struct wait_words *words = resource_words(share->resource);
@@ -55,7 +64,7 @@ void write_cause(const struct wait_share *share, struct buf *out)
 	else if (share->finding.cause == CAUSE_SELF)
 		buf_printf(out, "its own %s", words->own_work ? words->own_work : "threads");
 	else if (share->finding.cause == CAUSE_QUOTA && words->name_limit)
-		words->name_limit(&share->finding, out);
+		write_name_of_limit(share, out);
 	else if (share->finding.cause == CAUSE_QUOTA)
 		buf_add_text(out, "its limit");
 	else

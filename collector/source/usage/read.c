@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "source/usage/limits.h"
 
 /*
  * memory.stat is long. Of a unit that neither runs nor changes its size, it is read this often. The

@@ -7,9 +7,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "source/usage/limits.h"
 
-/* cgroup v1 writes "no limit" as nearly the largest number. */
-#define V1_MEMORY_UNLIMITED (1ULL << 62)
 /* A tenant can make any number of cgroups, and a runtime makes one or two. */
 #define CHILDREN_MAX 16
 
@@ -94,120 +93,6 @@ static void follow_children(const struct source_env *env, const struct unit *uni
 		state->is_frozen_below = are_children_frozen(env, unit);
 }
 
-struct limit {
-	int64_t value; /* 0: there is none */
-	bool is_shared;
-};
-
-/* How many cgroups lie above the unit's, without the root. */
-static unsigned int levels_above(const struct unit *unit)
-{
-	unsigned int levels = 0;
-
-	for (const char *slash = unit->path; (slash = strchr(slash + 1, '/'));)
-		levels++;
-	return levels;
-}
-
-/* The lowest limit of the unit's cgroup and of that many above it, such as its pod's. */
-static struct limit lowest_limit(const struct source_env *env, const struct unit *unit,
-				 unsigned int levels, enum hierarchy_use use,
-				 uint64_t (*read_limit)(int fd, bool on_v2))
-{
-	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, use, unit);
-	struct limit lowest = {};
-
-	for (unsigned int level = 0; fd >= 0 && level <= levels; level++) {
-		int64_t value = (int64_t)read_limit(fd, is_v2(env, use));
-
-		if (value > 0 && (lowest.value == 0 || value < lowest.value))
-			lowest = (struct limit){ value, level > 0 };
-		close(TAKE(fd, openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
-	}
-	return lowest;
-}
-
-static uint64_t read_cpu_limit_milli(int fd, bool on_v2)
-{
-	uint64_t quota_us = 0, period_us = 0;
-	char text[64];
-
-	/* "max" and -1, which mean no limit, leave the quota at 0. */
-	if (!on_v2) {
-		file_read_u64(fd, "cpu.cfs_quota_us", &quota_us);
-		file_read_u64(fd, "cpu.cfs_period_us", &period_us);
-	} else if (file_read_small(fd, "cpu.max", text, sizeof(text)) > 0) {
-		text_find_number(text, "", &quota_us);
-		text_find_number(text, " ", &period_us);
-	}
-	return period_us > 0 ? (quota_us * 1000 + period_us / 2) / period_us : 0;
-}
-
-static uint64_t read_memory_limit(int fd, bool on_v2)
-{
-	uint64_t limit = 0;
-
-	file_read_u64(fd, on_v2 ? "memory.max" : "memory.limit_in_bytes", &limit);
-	return limit < V1_MEMORY_UNLIMITED ? limit : 0;
-}
-
-/* memory.high makes tasks wait as memory.max does, but kills none. */
-static uint64_t read_memory_limit_or_high(int fd, bool on_v2)
-{
-	uint64_t limit = read_memory_limit(fd, on_v2), high = 0;
-
-	if (on_v2)
-		file_read_u64(fd, "memory.high", &high);
-	return high > 0 && (limit == 0 || high < limit) ? high : limit;
-}
-
-static void record_memory_limit(const struct source_env *env, const struct unit *unit,
-				bool had_kill)
-{
-	struct limit limit = lowest_limit(env, unit, levels_above(unit), HIERARCHY_MEMORY,
-					  had_kill ? read_memory_limit : read_memory_limit_or_high);
-
-	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_BYTES, limit.value);
-	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_IS_SHARED, limit.is_shared);
-}
-
-static uint64_t lower_limit(uint64_t a, uint64_t b)
-{
-	return a && b ? MIN(a, b) : a + b;
-}
-
-/* How many cgroups above the unit's have limits that count as its own. */
-static unsigned int limiting_levels(const struct unit *unit)
-{
-	/* Only a path that names its pod gives a QoS class. */
-	return unit->identity.qos ? 1 : levels_above(unit);
-}
-
-uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit)
-{
-	return lowest_limit(env, unit, limiting_levels(unit), HIERARCHY_MEMORY, read_memory_limit)
-		.value;
-}
-
-uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
-				       const struct cgroup_stats *stats)
-{
-	uint64_t limit = cgroup_pages_to_bytes(stats->parts.memory.limit);
-	char path[PATH_MAX];
-
-	cgroup_parent_path(path, unit->path);
-	for (unsigned int left = limiting_levels(unit); left > 0; left--) {
-		const struct cgroup_stats *above =
-			cgroup_snapshot_find(&env->shared->cgroups, path);
-
-		if (!cgroup_stats_have(above, CGROUP_MEMORY))
-			return unit_memory_limit(env, unit);
-		limit = lower_limit(limit, cgroup_pages_to_bytes(above->parts.memory.limit));
-		*strrchr(path, '/') = '\0';
-	}
-	return limit;
-}
-
 /* Returns whether there are new ones. */
 static bool read_kills(const struct source_env *env, struct unit *unit, struct unit_state *state)
 {
@@ -259,11 +144,10 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 	had_kill = (hints.may_have_kill || hints.has_changed) && read_kills(env, unit, state);
 	if (hints.lacked_memory || had_kill)
 		record_memory_limit(env, unit, had_kill);
+	/* The wait for a throttle can be counted one reading later than the throttle. */
+	state->was_throttled = hints.was_throttled;
 	if (TAKE(unit->hit_cpu_limit, false) || hints.was_throttled)
-		recorder_usage(recorder, unit, USAGE_CPU_LIMIT_MILLI,
-			       lowest_limit(env, unit, levels_above(unit), HIERARCHY_CPU,
-					    read_cpu_limit_milli)
-				       .value);
+		record_cpu_limit(env, unit, hints.was_throttled || before.was_throttled);
 	if (state->has_freezer)
 		recorder_usage(recorder, unit, USAGE_IS_FROZEN, is_frozen(state));
 	if (state->has_population)

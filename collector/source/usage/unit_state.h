@@ -11,7 +11,7 @@ struct unit_state {
 	bool has_freezer, has_population; /* whether the next three are known */
 	bool is_frozen_v1, is_frozen_v2, is_empty;
 	bool is_frozen_below; /* all its processes are in frozen child cgroups */
-	bool was_idle;
+	bool was_idle, was_throttled;
 	bool has_kills;
 };
 
@@ -30,13 +30,5 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		     struct state_hints hints);
 /* Records the OOM kills that its v1 memory cgroup had beyond the last reading of its file. */
 void unit_state_add_last_kills(const struct source_env *env, struct unit *unit);
-/*
- * The lowest of its own and those above it; 0 if there is none. Above a pod, the kubelet's limit is
- * the node's size and does not count.
- */
-uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit);
-/* The same from the snapshot, which has the unit's memory. */
-uint64_t unit_memory_limit_in_snapshot(const struct source_env *env, const struct unit *unit,
-				       const struct cgroup_stats *stats);
 /* Whether the kernel has killed any task for memory since the count in *seen, or cannot say. */
 bool node_had_oom_kill(const struct source_env *env, uint64_t *seen);

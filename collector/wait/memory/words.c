@@ -1,5 +1,7 @@
 #include "wait/words.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "wait/memory/sites.h"
 
@@ -17,24 +19,24 @@ static int64_t stand_in(const struct usage *usage, enum cause *cause)
 
 static bool is_shared(const struct wait_finding *finding)
 {
-	return usage_figure(finding->usage, USAGE_MEMORY_LIMIT_IS_SHARED) > 0;
+	return usage_figure(finding->usage, USAGE_MEMORY_LIMIT_LEVEL) > 0;
 }
 
 static void name_limit(const struct wait_finding *finding, struct buf *out)
 {
 	int64_t bytes = usage_figure(finding->usage, USAGE_MEMORY_LIMIT_BYTES);
-	const char *owner = finding->platform == PLATFORM_POD ? "its pod's" : "its parent cgroup's";
+	char amount[32] = "";
 
-	buf_printf(out, "%s memory limit", is_shared(finding) ? owner : "its");
 	if (bytes > 0)
-		buf_printf(out, " of %.0f MiB", (double)bytes / (1 << 20));
+		snprintf(amount, sizeof(amount), "%.0f MiB", (double)bytes / (1 << 20));
+	write_limit(finding, "memory", amount,
+		    usage_figure(finding->usage, USAGE_MEMORY_LIMIT_LEVEL), out);
 }
 
 static void advise(const struct wait_finding *finding, struct buf *out)
 {
 	if (finding->cause == CAUSE_QUOTA && is_shared(finding))
-		buf_add_text(out, "Raise that limit, or make those who share it use less. `cgmeter "
-				  "stat` shows who uses it.");
+		advise_on_shared_limit(out);
 	else if (finding->cause == CAUSE_QUOTA)
 		buf_printf(out, "%s, or make it use less.",
 			   advice_on_memory_limit(finding->platform));

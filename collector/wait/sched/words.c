@@ -1,5 +1,7 @@
 #include "wait/words.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "wait/sched/sites.h"
 
@@ -32,16 +34,17 @@ static int64_t stand_in(const struct usage *usage, enum cause *cause)
 static void name_limit(const struct wait_finding *finding, struct buf *out)
 {
 	int64_t milli = usage_figure(finding->usage, USAGE_CPU_LIMIT_MILLI);
+	char amount[32];
 
-	buf_add_text(out, "its CPU limit");
-	if (milli <= 0)
-		return;
 	if (finding->platform == PLATFORM_POD && milli % 1000 != 0)
-		buf_printf(out, " of %lldm", (long long)milli);
+		snprintf(amount, sizeof(amount), "%lldm", (long long)milli);
 	else if (finding->platform == PLATFORM_SERVICE)
-		buf_printf(out, " of %g%%", (double)milli / 10);
+		snprintf(amount, sizeof(amount), "%g%%", (double)milli / 10);
 	else
-		buf_printf(out, " of %g CPU%s", (double)milli / 1000, milli == 1000 ? "" : "s");
+		snprintf(amount, sizeof(amount), "%g CPU%s", (double)milli / 1000,
+			 milli == 1000 ? "" : "s");
+	write_limit(finding, "CPU", milli > 0 ? amount : "",
+		    usage_figure(finding->usage, USAGE_CPU_LIMIT_LEVEL), out);
 }
 
 static bool is_realtime(const struct wait_finding *finding)
@@ -127,6 +130,9 @@ static void advise(const struct wait_finding *finding, struct buf *out)
 		advise_on_neighbour(finding, out);
 	else if (finding->cause == CAUSE_SYSTEM)
 		advise_on_host(finding, out);
+	else if (finding->cause == CAUSE_QUOTA &&
+		 usage_figure(finding->usage, USAGE_CPU_LIMIT_LEVEL) > 0)
+		advise_on_shared_limit(out);
 	else if (finding->cause == CAUSE_QUOTA)
 		buf_printf(out,
 			   "Raise or remove its CPU limit (%s), or size its thread pools to the "
