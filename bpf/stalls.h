@@ -44,6 +44,7 @@ enum stall_reason {
 	STALL_SHARED_MUTEX,
 	STALL_INTERRUPT,
 	STALL_UNINTERRUPTIBLE,
+	STALL_STOPPED,
 	/* User space tells these from the stack. */
 	STALL_JOURNAL,
 	STALL_SWAP_IN,

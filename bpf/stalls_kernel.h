@@ -6,9 +6,12 @@
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_IS_STOPPED 0x4
 #define TASK_WAKEKILL 0x100
 #define TASK_NOLOAD 0x400
 #define PF_WQ_WORKER 0x20
+#define JOBCTL_STOP_SIGMASK 0xffff
+#define SIGSTOP 19
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -50,7 +53,7 @@ struct task_struct___stalls {
 	unsigned int in_iowait : 1;
 	unsigned int in_memstall : 1;
 	unsigned int frozen : 1;
-	unsigned long nvcsw, nivcsw;
+	unsigned long jobctl, nvcsw, nivcsw;
 	__u64 utime;
 	struct sched_entity___stalls se;
 	struct sched_info___stalls sched_info;

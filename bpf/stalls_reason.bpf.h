@@ -132,6 +132,14 @@ static __always_inline bool is_frozen(const struct task_struct___stalls *task, b
 }
 /* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
+/* The other signals that stop a task come from a terminal, whose user wants that. */
+static __always_inline bool is_stopped(const struct task_struct___stalls *task, bool is_typed,
+				       __u32 state)
+{
+	return state & TASK_IS_STOPPED &&
+	       (READ_FIELD(is_typed, task, jobctl) & JOBCTL_STOP_SIGMASK) == SIGSTOP;
+}
+
 static __always_inline enum stall_reason disk_reason(const struct task_note *note, __u32 state)
 {
 	if (note && note->use == DISK_DIRTIED && state & TASK_WAKEKILL)

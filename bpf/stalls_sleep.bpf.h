@@ -55,7 +55,8 @@ static __always_inline void sleep_on_switch(void *context, bool is_preempted)
 	struct syscall call;
 
 	if (take_lock_note(task->pid) || is_preempted || task->flags & PF_KTHREAD ||
-	    (!(state & TASK_INTERRUPTIBLE) && !is_uninterruptible(state)))
+	    (!(state & TASK_INTERRUPTIBLE) && !is_uninterruptible(state) &&
+	     !is_stopped(task, true, state)))
 		return;
 	call = read_syscall((const void *)bpf_task_pt_regs((void *)task), true);
 	if (state & TASK_INTERRUPTIBLE && (!may_be_wait(call.number) || is_frozen(task, true)))
@@ -73,7 +74,9 @@ static __always_inline void sleep_on_switch(void *context, bool is_preempted)
 		/* First, since the kernel has stopped counting the task's CPU time already. */
 		stall.started_ns = bpf_ktime_get_ns();
 		stall.key.victim = task_unit_id(task);
-		if (describe_uninterruptible(&stall, true, call.number >= 0, state))
+		if (state & TASK_IS_STOPPED)
+			stall.key.reason = STALL_STOPPED;
+		else if (describe_uninterruptible(&stall, true, call.number >= 0, state))
 			stall.key.place = stack_place(context);
 	}
 	stall.queue_clock_ns = queue_clock_ns(task);
@@ -108,10 +111,15 @@ __noinline int sleep_adopt(__u64 address)
 	stall.key.victim = unit_of_task(address);
 	state = BPF_CORE_READ(task, __state);
 	stall.tid = BPF_CORE_READ(task, pid);
-	if (BPF_CORE_READ(task, flags) & PF_KTHREAD || is_frozen(task, false))
+	if (BPF_CORE_READ(task, flags) & PF_KTHREAD)
 		return 0;
 	call = read_syscall((const void *)registers, false);
-	if (state & TASK_INTERRUPTIBLE)
+	/* The kernel counts a stopped task as frozen too. */
+	if (is_stopped(task, false, state))
+		stall.key.reason = STALL_STOPPED;
+	else if (is_frozen(task, false))
+		return 0;
+	else if (state & TASK_INTERRUPTIBLE)
 		describe_interruptible(&stall, &call);
 	else if (is_uninterruptible(state) && adopts_uninterruptible)
 		describe_uninterruptible(&stall, false, call.number >= 0, state);

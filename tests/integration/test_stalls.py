@@ -6,6 +6,7 @@ Whether the right culprit is named is the matter of tests/incidents.
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -188,6 +189,26 @@ def test_an_uninterruptible_sleep_has_its_function(agent, cgroups):
     assert_stuck(answer, "blocked", "unknown")
     wchans = {path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/wchan")}
     assert answer["verdict"]["site"]["function"] in wchans
+
+
+@pytest.mark.parametrize("is_earlier", [False, True], ids=["while watched", "before the start"])
+def test_a_stopped_process_waits_until_it_is_resumed(cgroups, start_agent, is_earlier):
+    unit, shell = cgroups.container(), cgroups.container()
+    agent = None if is_earlier else start_agent(ALL)
+    process = start_python(unit, "print(flush=True); input()")
+    # Ctrl-Z has no effect on an orphaned process group, which the tests' may be.
+    job = start_python(shell, "import os; os.setpgrp(); print(flush=True); input()")
+    process.send_signal(signal.SIGSTOP)
+    job.send_signal(signal.SIGTSTP)
+    wait_for(lambda: state(process) == state(job) == "T")
+    agent = agent or start_agent(ALL)
+    answer = why(agent, unit)
+
+    assert_stuck(answer, "blocked", "unknown")
+    assert "after SIGSTOP" in answer["summary"] and "kill -CONT" in answer["advice"]
+    assert why(agent, shell)["blocked_wait_seconds"] == 0
+    process.send_signal(signal.SIGCONT)
+    assert why(agent, unit)["blocked_wait_seconds"] == 0
 
 
 def test_a_kernel_lock_in_progress_is_counted_once(agent, cgroups):
