@@ -33,10 +33,10 @@ results = collections.defaultdict(list)
 
 @contextlib.contextmanager
 def units_that_wake(tree, numbers):
-    """Each wakes ten times a second."""
+    """Each wakes ten times a second. With a process group of its own, it heeds SIGTSTP."""
     units = [tree.make(f"docker-{number:064x}.scope", ["cpu", "memory"]) for number in numbers]
     sleepers = [unit.spawn(workload("burn"), "-s", 86400, "-b", 1, "-i", 100_000,
-                           stdin=None, stdout=None) for unit in units]
+                           stdin=None, stdout=None, process_group=0) for unit in units]
     yield units
     for sleeper in sleepers:
         sleeper.kill()
@@ -143,7 +143,7 @@ def measure_cadvisor(tree, units, _):
     sleepers = [int(Path(unit.dir, "cgroup.procs").read_text()) for unit in units[10:]]
     with contenders.agent(tree, units, everything=True) as running:
         for sleeper in sleepers:
-            os.kill(sleeper, signal.SIGSTOP)
+            os.kill(sleeper, signal.SIGTSTP)  # after SIGSTOP it would count as waiting
         results["collection asleep"].append(collection_ms(running))
         for sleeper in sleepers:
             os.kill(sleeper, signal.SIGCONT)
