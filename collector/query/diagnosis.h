@@ -37,6 +37,7 @@ struct hurt {
 struct resource_diagnosis {
 	struct wait_load load;
 	bool in_trouble;
+	bool is_at_limit;	       /* it got all that its limit allows */
 	double usual_seconds;	       /* as in a share */
 	const struct labels *top_site; /* NULL if no place is known */
 	double top_site_seconds;

@@ -26,6 +26,9 @@
 /* Only culprits of this much of the waiting are looked into, so they are few. */
 #define PARTNER_OF_WAITED 0.02
 #define ORDINARY_OF_SHARE_MAX 0.99
+/* The count of throttles may be from around the range, so the timed waits must show the limit too.
+ */
+#define LIMIT_OF_WAITED 0.1
 /* Others join the first share in the headline from these parts of it: each, and together. */
 #define ACCOMPLICE_OF_FIRST 0.1
 #define ACCOMPLICES_OF_FIRST 0.5
@@ -140,11 +143,13 @@ static bool has_calm(const struct ranking *ranking, int resource)
 	       seconds - ranking->trouble_time[resource] >= CALM_OF_RANGE * seconds;
 }
 
-/*
- * How far a share is above its baseline, or 0 if it has not doubled. The slices in trouble are
- * compared with the calm ones if there are both, or else all with the usual.
- */
-static double find_rise(const struct ranking *ranking, const struct wait_share *share)
+struct comparison {
+	double seconds, expected;
+};
+
+/* The slices in trouble are compared with the calm ones if there are both, or else all with the
+ * usual. */
+static struct comparison compare(const struct ranking *ranking, const struct wait_share *share)
 {
 	double trouble_time = ranking->trouble_time[share->resource];
 	double calm_time =
@@ -155,7 +160,35 @@ static double find_rise(const struct ranking *ranking, const struct wait_share *
 		seconds = fmin(share->trouble_seconds, share->seconds);
 		expected = (share->seconds - seconds) / calm_time * trouble_time;
 	}
-	return seconds >= RISE_RATIO * expected ? seconds - expected : 0;
+	return (struct comparison){ seconds, expected };
+}
+
+/* How far a share is above its baseline, or 0 if it has not doubled. */
+static double find_rise(const struct ranking *ranking, const struct wait_share *share)
+{
+	struct comparison now = compare(ranking, share);
+
+	return now.seconds >= RISE_RATIO * now.expected ? now.seconds - now.expected : 0;
+}
+
+/*
+ * A unit that waits for others reaches its limit later, and so waits less for that. Returns the
+ * part of the shares' rises that is left after this.
+ */
+static double net_of_limit(const struct ranking *ranking, int resource)
+{
+	double risen = 0, fallen = 0;
+
+	array_for_each(share, &ranking->diagnosis->shares) {
+		struct comparison now = compare(ranking, share);
+
+		if (share->resource != resource)
+			continue;
+		risen += find_rise(ranking, share);
+		if (share->finding.cause == CAUSE_QUOTA)
+			fallen += fmax(now.expected - now.seconds, 0);
+	}
+	return risen > fallen ? 1 - fallen / risen : 0;
 }
 
 /* What rose must be a good part of the trouble, lest a small newcomer hide an old hog. */
@@ -182,11 +215,12 @@ static void find_rises(struct ranking *ranking, int resource)
 {
 	struct diagnosis *diagnosis = ranking->diagnosis;
 	double causes[CAUSES] = {}, least = least_rise(ranking, resource);
+	double net = net_of_limit(ranking, resource);
 
 	array_for_each(share, &diagnosis->shares) {
 		if (share->resource != resource)
 			continue;
-		share->rise_seconds = find_rise(ranking, share);
+		share->rise_seconds = net * find_rise(ranking, share);
 		/* Without a baseline of real work, a client's short waits have risen too. */
 		if (!is_slowed(ranking, resource))
 			share->rise_seconds = fmin(share->rise_seconds, share->costly_seconds);
@@ -243,6 +277,22 @@ static void discount_ordinary(struct diagnosis *diagnosis, int kind)
 		share->costly_seconds *= 1 - ordinary;
 		share->finding.takes_turns = share->costly_seconds < share->seconds / 2;
 	}
+}
+
+/* A unit that gets all that its limit allows would get no more without the others. */
+static void weigh_by_limit(struct diagnosis *diagnosis, struct wait_share *limit)
+{
+	struct resource_diagnosis *resource = &diagnosis->resources[limit->resource];
+	const struct wait_words *words = resource_words(limit->resource);
+
+	if (!words->uses_whole_limit || !words->uses_whole_limit(&limit->victim->usage) ||
+	    limit->seconds < LIMIT_OF_WAITED * resource->load.waited)
+		return;
+	resource->is_at_limit = true;
+	array_for_each(share, &diagnosis->shares)
+		if (share != limit && share->resource == limit->resource &&
+		    share->victim == limit->victim)
+			limit->costly_seconds += TAKE(share->costly_seconds, 0);
 }
 
 static int compare_shares(const void *left, const void *right)
@@ -453,6 +503,9 @@ static void rank(struct ranking *ranking)
 	for (int resource = 0; resource < WAIT_KINDS; resource++)
 		if (diagnosis->resources[resource].in_trouble)
 			find_rises(ranking, resource);
+	array_for_each(share, &diagnosis->shares)
+		if (share->finding.cause == CAUSE_QUOTA)
+			weigh_by_limit(diagnosis, share);
 	qsort(shares, diagnosis->shares.count, sizeof(*shares), compare_shares);
 	verdict = worst_by_same_culprit(diagnosis, heaviest(diagnosis, true))
 			  ?: heaviest(diagnosis, false);

@@ -59,6 +59,8 @@ struct wait_words {
 	/* It may miss a wait that has not ended, so the stand-in counts even while it measures. */
 	bool misses_unfinished;
 
+	/* Optional. Whether the unit got all that its own limit allows. */
+	bool (*uses_whole_limit)(const struct usage *usage);
 	/* Optional. Appends "its CPU limit of 0.5 CPUs". It is not yet printable. */
 	void (*name_limit)(const struct wait_finding *finding, struct buf *out);
 	/* Optional. A remark on the culprit, such as "real-time", or NULL. */

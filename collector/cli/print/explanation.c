@@ -206,6 +206,9 @@ static void write_why_first(const struct diagnosis *diagnosis, struct buf *text)
 	if (first->rise_seconds > 0)
 		buf_add_text(text,
 			     "The first bar is not the longest, but it is the one that rose. ");
+	else if (diagnosis->resources[first->resource].is_at_limit)
+		buf_add_text(text, "It used all that its limit allows, so without the others it "
+				   "would only wait longer for that. ");
 	else if (longest->costly_seconds < first->costly_seconds)
 		buf_add_text(text, "The longest bar is mostly the short waits of normal work. ");
 }

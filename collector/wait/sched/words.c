@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "wait/sched/sites.h"
 
+#define THROTTLED_OF_PERIODS 0.9
+
 static const struct {
 	const char *weight, *limit, *cpus;
 } settings[PLATFORMS] = {
@@ -29,6 +31,14 @@ static int64_t stand_in(const struct usage *usage, enum cause *cause)
 	*cause = CAUSE_QUOTA;
 	/* Throttled time adds up over the CPUs, also those where no task is left waiting. */
 	return pressure < 0 ? throttled : MIN(throttled, pressure);
+}
+
+static bool uses_whole_limit(const struct usage *usage)
+{
+	int64_t periods = usage_figure(usage, USAGE_PERIODS);
+
+	return periods > 0 && (double)usage_figure(usage, USAGE_THROTTLED_PERIODS) >=
+				      THROTTLED_OF_PERIODS * (double)periods;
 }
 
 static void name_limit(const struct wait_finding *finding, struct buf *out)
@@ -161,6 +171,7 @@ const struct wait_words sched_words = {
 	.stand_in = stand_in,
 	/* Only the queues of the normal policies are searched for waits in progress. */
 	.misses_unfinished = true,
+	.uses_whole_limit = uses_whole_limit,
 	.name_limit = name_limit,
 	.remark = remark,
 	.advise = advise,

@@ -46,6 +46,17 @@ def cpu_nginx_limit(stage):
 
 
 @case()
+def cpu_limit_beside_a_busy_neighbour(stage):
+    """The victim gets its whole quota with the neighbour too."""
+    stage.container("victim").limit_cpu(20_000)
+    spinner(stage)
+    stage.alone()
+    aggressors.burner(stage, stage.container("batch"), weight=100)
+    stage.expect("cpu", "quota")
+    stage.measure()
+
+
+@case()
 def cpu_own_threads(stage):
     stage.expect("cpu", "self", clock=spinner(stage, "-t", 4))
     stage.measure()
