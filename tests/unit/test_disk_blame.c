@@ -187,6 +187,24 @@ static void test_one_request_in_a_short_batch_makes_no_hog(_unused_ void **state
 	assert_int_equal(culprits_after_burst(&disk), 0);
 }
 
+static void test_a_stall_is_not_the_victims_own_at_either_end(_unused_ void **state)
+{
+	struct request_row after = requests(&victim, REQUEST_SMALL_READ, 300, IDLE_US);
+	struct stall_row stall = { .key = { victim.id, .reason = STALL_DISK_READ },
+				   .sum = { 910 * NS_PER_MS, 900 * NS_PER_MS },
+				   .victim = &victim };
+	DISK(disk);
+
+	run_alone(&disk);
+	run_alone(&disk);
+	assert_float_equal(disk_model_blame(&disk, &stall).unknown, 0.99, 0.002);
+
+	after.sum.max_ns = 2700 * NS_PER_MS;
+	after.sum.ns += after.sum.max_ns;
+	TAKE_SECOND(&disk, after);
+	assert_float_equal(blame_of(&disk, STALL_DISK_READ).unknown, 0.99, 0.002);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -199,6 +217,7 @@ int main(void)
 		cmocka_unit_test(test_a_long_incident_does_not_become_normal),
 		cmocka_unit_test(test_a_hog_stays_one_while_its_bursts_pass_quickly),
 		cmocka_unit_test(test_one_request_in_a_short_batch_makes_no_hog),
+		cmocka_unit_test(test_a_stall_is_not_the_victims_own_at_either_end),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

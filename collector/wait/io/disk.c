@@ -35,6 +35,8 @@
  * heavy user stays one for this long if it is still a bulk user, or has most of the cost.
  */
 #define STAYS_HEAVY_NS 5000000000ULL
+/* A sleep of this length is not the time that waking takes. */
+#define STALL_MIN_NS 50000000
 /* A command's reading can cut off a batch in which one request makes its owner heavy. */
 #define TELLING_BATCH_NS 5e8
 
@@ -145,7 +147,9 @@ static struct lately_heavy *lately_heavy_entry(struct disk_model *disk, uint64_t
 
 static bool judge_heavy(struct disk_model *disk, const struct disk_user *user, double elapsed_ns)
 {
-	double in_flight = user->ns / elapsed_ns, cost_per_ns = user->cost / elapsed_ns;
+	/* After a stall of the disk, the one request that a light user had in it is no load. */
+	double in_flight = (user->ns - (double)user->max_ns) / elapsed_ns;
+	double cost_per_ns = user->cost / elapsed_ns;
 	bool is_bulk = cost_per_ns >= BULK_COST_PER_NS;
 	uint64_t key = user_key(user->unit, user->id);
 	struct lately_heavy *entry;
@@ -196,12 +200,24 @@ double disk_model_latency_ns(const struct disk_model *disk, const struct stall_r
 	return requests_for(disk, stall).ns;
 }
 
+/* A request counts when it ends. A sleep that is longer than all those is for one in flight. */
+static double latency_ratio(const struct disk_user *own, const struct stall_row *stall)
+{
+	double sleep_ns = (double)MIN(stall->sum.max_ns, stall->sum.ns);
+
+	if (own->ns == 0)
+		return INFINITY;
+	if (stall->key.reason != STALL_DISK_ASYNC && sleep_ns >= STALL_MIN_NS && sleep_ns > own->ns)
+		return sleep_ns / own->unloaded_ns;
+	return own->ns / own->unloaded_ns;
+}
+
 struct disk_blame disk_model_blame(const struct disk_model *disk, const struct stall_row *stall)
 {
 	struct disk_user own = requests_for(disk, stall);
 	/* Dirty pages make a writer wait because of all writes, however fast its own are. */
 	bool is_dirty = stall->key.reason == STALL_DISK_DIRTY;
-	double ratio = is_dirty || own.ns == 0 ? INFINITY : own.ns / own.unloaded_ns;
+	double ratio = is_dirty ? INFINITY : latency_ratio(&own, stall);
 	double excess = ratio >= RISEN_RATIO ? 1 - 1 / ratio : 0;
 	double own_cost = is_dirty ? own.write_cost : own.cost;
 	double cost = is_dirty ? disk->write_cost : disk->cost, unnamed_cost = cost - own_cost;
