@@ -68,7 +68,7 @@ static void record_split(const struct io *io, const struct disk_model *disk, str
 	struct finding finding = find_culprits(io, disk, &row);
 	struct site_items site =
 		SITE({ IO_SITE_DEVICE, finding.disk->name }, { IO_SITE_STAGE, stage_of(&row) });
-	uint64_t own_ns, ns;
+	uint64_t own_ns, whole_ns, ns;
 
 	/* A task that collects its requests' results goes on to wait for new work in the same call.
 	 */
@@ -77,8 +77,9 @@ static void record_split(const struct io *io, const struct disk_model *disk, str
 		row.sum.max_ns = MIN(row.sum.max_ns, row.sum.ns);
 	}
 	own_ns = row.sum.ns;
+	whole_ns = row.sum.ns + row.taken_ns;
 	for (size_t i = 0; i < finding.blame.count; i++) {
-		ns = MIN((uint64_t)(finding.blame.culprits[i].share * (double)row.sum.ns), own_ns);
+		ns = MIN((uint64_t)(finding.blame.culprits[i].share * (double)whole_ns), own_ns);
 		own_ns -= ns;
 		stall_blame(env, &row, finding.blame.culprits[i].id,
 			    stall_part(env->kind, CAUSE_UNKNOWN, ns), site);
@@ -142,12 +143,32 @@ static bool is_for_disk(enum stall_reason reason)
 	       reason == STALL_OTHER_IO;
 }
 
-static void take(struct stall_client *client, struct stall_batch *batch)
+static bool is_for_read(enum stall_reason reason)
+{
+	return reason == STALL_DISK_READ || reason == STALL_MEMORY || reason == STALL_SWAP_IN;
+}
+
+static void prepare(struct stall_client *client, struct stall_batch *batch)
 {
 	struct io *io = (struct io *)client;
 
 	io->disks.sys = client->env->config->paths.sys;
 	client->env->recorder->frame->failed |= disks_take(&io->disks, batch) < 0;
+	array_for_each(row, &batch->rows) {
+		const struct disk_model *disk =
+			is_for_read(row->key.reason)
+				? disks_get(&io->disks, row->key.disk, batch->now_ns)
+				: NULL;
+
+		if (disk)
+			row->loaded_share = find_culprits(io, disk, row).blame.others;
+	}
+}
+
+static void take(struct stall_client *client, struct stall_batch *batch)
+{
+	struct io *io = (struct io *)client;
+
 	array_for_each(row, &batch->requests)
 		record_requests(io, batch, row);
 	array_for_each(row, &batch->rows)
@@ -173,7 +194,7 @@ static int io_open(const struct source_env *env, void **ret, struct error *error
 
 	if (!io)
 		return error_no_memory(error);
-	*io = (struct io){ { env, STALLS_IO, take } };
+	*io = (struct io){ { env, STALLS_IO, take, prepare } };
 	err = stall_client_open(&io->client, "waits for disks, and who loaded them meanwhile",
 				error);
 	if (err < 0)

@@ -157,22 +157,39 @@ static void record(struct memory *memory, const struct stall_batch *batch,
 	stall_blame(env, row, 0, stall_whole(row, env->kind, CAUSE_UNKNOWN, rest_ns), site);
 }
 
-/* Takes the refaults out of a wait for reads. The number of waits goes with the larger part. */
-static void take_refaults(struct memory *memory, const struct stall_batch *batch,
-			  struct stall_row *row)
+/*
+ * A unit with more data than cache always reads pages back. If a neighbour's load makes that slow,
+ * that part is a wait for the disk. But those who grew on a full node cause the others' load too.
+ */
+static double loaded_share(struct memory *memory, const struct stall_batch *batch,
+			   const struct stall_row *row)
 {
-	double share = refault_share(memory, batch, row->victim);
-	struct stall_row refaults = { .key.reason = STALL_MEMORY,
-				      .sample_key = row->sample_key,
-				      .victim = row->victim };
-	uint64_t ns = (uint64_t)(share * (double)row->sum.ns),
-		 rest_ns = row->sum.ns - MIN(ns, row->sum.ns);
+	if (row->loaded_share == 0 || !memory->node_is_short ||
+	    is_limited(memory, row->victim, batch->now_ns))
+		return row->loaded_share;
+	growth_find(&memory->growth, memory->client.env, batch->now_ns);
+	return memory->growth.count > 0 ? 0 : row->loaded_share;
+}
 
-	if (ns > rest_ns)
-		refaults.sum = TAKE(row->sum, (struct stall_sum){});
-	refaults.sum.ns = ns;
-	row->sum.ns = rest_ns;
-	record(memory, batch, &refaults);
+/*
+ * Takes that share of a wait, less the disk's load, and leaves the rest as a wait for a read. The
+ * number of waits goes with the larger part.
+ */
+static void take_share(struct memory *memory, const struct stall_batch *batch,
+		       struct stall_row *row, enum stall_reason reason, double share)
+{
+	struct stall_row taken = *row;
+	double ns = share * (1 - loaded_share(memory, batch, row)) * (double)row->sum.ns;
+
+	row->taken_ns = MIN((uint64_t)fmax(ns, 0), row->sum.ns);
+	taken.key.reason = reason;
+	taken.sum = (struct stall_sum){};
+	if (2 * row->taken_ns >= row->sum.ns)
+		taken.sum = TAKE(row->sum, (struct stall_sum){ row->sum.ns });
+	taken.sum.ns = row->taken_ns;
+	row->sum.ns -= row->taken_ns;
+	row->key.reason = STALL_DISK_READ;
+	record(memory, batch, &taken);
 }
 
 static void take(struct stall_client *client, struct stall_batch *batch)
@@ -193,11 +210,14 @@ static void take(struct stall_client *client, struct stall_batch *batch)
 			shortage->limited_at_ns = now_ns;
 	}
 	array_for_each(row, &batch->rows) {
-		if (stage_of(row->key.reason))
+		if (stage_of(row->key.reason) && row->loaded_share > 0)
+			take_share(memory, batch, row, row->key.reason, 1);
+		else if (stage_of(row->key.reason))
 			record(memory, batch, row);
 		else if (row->key.reason == STALL_DISK_READ &&
 			 (memory->node_is_short || is_limited(memory, row->victim, now_ns)))
-			take_refaults(memory, batch, row);
+			take_share(memory, batch, row, STALL_MEMORY,
+				   refault_share(memory, batch, row->victim));
 	}
 	oom_record_kills(client, &memory->oom_kills);
 }

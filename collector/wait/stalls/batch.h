@@ -12,6 +12,9 @@ struct stall_row {
 	struct unit *victim;
 	uint64_t reason_ns;   /* of all the victim's rows with this reason */
 	const char *function; /* of the kernel, in which it slept; NULL if that is not known */
+	/* Of a wait for a read: the share that heavy users of the disk explain. */
+	double loaded_share;
+	uint64_t taken_ns; /* by another kind, out of the sum */
 };
 
 struct request_row {

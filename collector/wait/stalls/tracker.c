@@ -396,6 +396,12 @@ static void drain(struct stall_tracker *tracker, const struct source_env *env)
 	for (int part = 0; part < STALLS_PARTS; part++) {
 		struct stall_client *client = tracker->clients[part];
 
+		if (client && client->has_run && client->prepare)
+			client->prepare(client, batch);
+	}
+	for (int part = 0; part < STALLS_PARTS; part++) {
+		struct stall_client *client = tracker->clients[part];
+
 		if (!client)
 			continue;
 		client->has_drained = false;

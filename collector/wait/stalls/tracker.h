@@ -15,6 +15,8 @@ struct stall_client {
 	enum stall_part part;
 	/* Records its rows. It may take time out of those that a later part would take. */
 	void (*take)(struct stall_client *client, struct stall_batch *batch);
+	/* Optional. Runs before any client takes the batch. */
+	void (*prepare)(struct stall_client *client, struct stall_batch *batch);
 
 	struct stall_tracker *tracker;
 	bool runs, is_paused;
@@ -27,7 +29,7 @@ struct stall_client {
 	uint64_t unclassified; /* sleeps that had a stack, when there were no symbols */
 };
 
-/* The client needs its first three members, and the rest zero. */
+/* The client needs its members up to `prepare`, and the rest zero. */
 int stall_client_open(struct stall_client *client, const char *summary, struct error *error);
 struct stalls_bpf *stall_client_programs(const struct stall_client *client);
 /* The stack or the file's name of a row. */

@@ -6,6 +6,7 @@ import signal
 import uuid
 from pathlib import Path
 
+import aggressors
 import disks
 from cases import case
 from disks import MIB
@@ -54,6 +55,17 @@ def memory_grep_rereads(stage):
     stage.alone()
     stage.expect("memory", "quota")
     stage.facts["looks_busy"] = True
+    stage.measure()
+
+
+@case()
+def memory_limit_and_disk_hog(stage):
+    """The victim always reads pages back. It is the hog that makes this slow."""
+    stage.disks.data("hog")
+    stage.extras("disk")
+    stage.container("victim").limit_memory(LIMIT)
+    cache_reader(stage)
+    stage.expect("io", "neighbour", aggressors.fio_direct(stage, "randread"))
     stage.measure()
 
 
