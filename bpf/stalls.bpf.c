@@ -103,7 +103,7 @@ int io_dirty(__u64 *args)
 {
 	const struct address_space *mapping = (const void *)args[1];
 
-	return mapping ? TIMED(STALLS_IO, io_on_dirty(mapping)) : 0;
+	return mapping ? TIMED(STALLS_IO, io_on_dirty((const void *)args[0], mapping)) : 0;
 }
 
 SEC("tp_btf/writeback_single_inode")

@@ -3,8 +3,8 @@
  * Sums up block requests by disk and owner, from which user space splits the waits for each disk,
  * and notes which disk a task is about to wait for.
  *
- * A request is owned by the task that submits it. A kernel thread submits for others: writeback
- * belongs to who dirtied the file, and the rest to who is in the request's I/O cgroup.
+ * A request is owned by the task that submits it, but writeback belongs to who dirtied the file. A
+ * kernel thread's other requests belong to who is in their I/O cgroup.
  */
 #pragma once
 
@@ -25,6 +25,8 @@
 #define DISK_KEPT_SLEEPS 2
 /* An I/O cgroup in which two cgroups did I/O within this time has no one owner. */
 #define GROUP_SHARED_NS 10000000000ULL
+/* The same for a memory cgroup, whose pages can stay dirty for long. */
+#define MEMORY_GROUP_SHARED_NS 120000000000ULL
 /* A limit lets some request through at least this often. */
 #define LIMIT_PAUSE_MAX_NS 2000000000ULL
 /* The first bytes of work queues' names, as little-endian numbers. */
@@ -59,7 +61,10 @@ ARRAY_MAP(disks, struct disk, DISK_SLOTS);
 ARRAY_MAP(open_requests, struct request_bucket, 1);
 ARRAY_MAP(dirtiers, struct dirtier, DIRTIER_SLOTS);
 
-/* By serial number. */
+/*
+ * By serial number. Memory cgroups are here too, by their pages' memcg_data, for the writeback of
+ * files that have lost their slot in `dirtiers`.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1);
@@ -135,18 +140,25 @@ __noinline __u64 io_group_enter(__u64 serial, __u64 cgroup)
 		bpf_map_update_elem(&io_groups, &serial, &(struct io_group){ cgroup }, BPF_NOEXIST);
 	} else if (group && group->owner != cgroup) {
 		/* It may be the same cgroup, whose unit is known by now. */
-		if (unit_cgroup_id(group->owner) != cgroup)
+		if (group->owner && unit_cgroup_id(group->owner) != cgroup)
 			group->shared_at_ns = bpf_ktime_get_ns();
 		group->owner = cgroup;
 	}
 	return serial;
 }
 
-static __always_inline __u64 io_group_owner(const struct io_group *group, __u64 now_ns)
+static __always_inline __u64 group_owner(const struct io_group *group, __u64 now_ns,
+					 __u64 shared_for_ns)
 {
-	if (!group || (group->shared_at_ns && now_ns - group->shared_at_ns < GROUP_SHARED_NS))
+	if (!group ||
+	    (group->shared_at_ns && ns_between(group->shared_at_ns, now_ns) < shared_for_ns))
 		return 0;
 	return group->owner;
+}
+
+static __always_inline __u64 io_group_owner(const struct io_group *group, __u64 now_ns)
+{
+	return group_owner(group, now_ns, GROUP_SHARED_NS);
 }
 
 static __always_inline void note_disk(const struct disk *disk, enum disk_use use)
@@ -185,7 +197,13 @@ static __always_inline __u64 kernel_thread_owner(void)
 			      bpf_ktime_get_ns());
 }
 
-static __always_inline void io_on_dirty(const struct address_space *mapping)
+static __always_inline __u64 memory_group_of(const struct page *page)
+{
+	return bpf_core_field_exists(page->memcg_data) ? BPF_CORE_READ(page, memcg_data) : 0;
+}
+
+static __always_inline void io_on_dirty(const struct page *page,
+					const struct address_space *mapping)
 {
 	const struct inode *inode = mapping->host;
 	__u64 identity = identity_of(inode), owner;
@@ -200,8 +218,10 @@ static __always_inline void io_on_dirty(const struct address_space *mapping)
 		owner = current_culprit_id();
 		note_disk(disk_of(inode->i_sb->s_bdev->bd_disk), DISK_DIRTIED);
 	}
-	if (owner && (dirtier->inode != identity || dirtier->owner != owner))
-		*dirtier = (struct dirtier){ identity, owner };
+	if (!owner || (dirtier->inode == identity && dirtier->owner == owner))
+		return;
+	*dirtier = (struct dirtier){ identity, owner };
+	io_group_enter(memory_group_of(page), unit_cgroup_id(owner));
 }
 
 /* With NULL, the writeback of a file has ended. */
@@ -213,6 +233,33 @@ static __always_inline void io_on_writeback(const struct inode *inode)
 
 	if (note && dirtier)
 		note->works_for = identity && dirtier->inode == identity ? dirtier->owner : 0;
+}
+
+/*
+ * Who dirtied the pages that a bio writes back; 0 if it does something else. Anybody can start that
+ * with fsync(). The mapping of an anonymous page, or of one within a folio, fails the second check.
+ */
+static __always_inline __u64 dirtier_of(const struct bio *bio, __u64 now_ns)
+{
+	const struct dirtier *dirtier;
+	const struct inode *inode;
+	const struct page *page = NULL;
+	__u64 flags = 0;
+
+	if ((bio->bi_opf & REQ_OP_MASK) != REQ_OP_WRITE || !bpf_core_field_exists(page->mapping))
+		return 0;
+	page = bio->bi_io_vec->bv_page;
+	bpf_probe_read_kernel(&flags, sizeof(flags), page);
+	if (!(flags >> bpf_core_enum_value(enum pageflags, PG_writeback) & 1))
+		return 0;
+	inode = page->mapping->host;
+	if (identity_of(inode->i_mapping) != identity_of(page->mapping) || !inode->i_mode ||
+	    (inode->i_mode & S_IFMT) == S_IFBLK)
+		return 0;
+	dirtier = SLOT_OF(&dirtiers, hash_add(0, identity_of(inode)), DIRTIER_SLOTS);
+	if (dirtier && dirtier->inode == identity_of(inode))
+		return dirtier->owner;
+	return group_owner(io_group_find(memory_group_of(page)), now_ns, MEMORY_GROUP_SHARED_NS);
 }
 
 /* The first bytes of the name of the queue that the current task works for, or 0. */
@@ -245,10 +292,15 @@ static __always_inline void describe_proxy(const struct bio *bio, struct open_re
 {
 	const struct task_note *note = note_find(current_task()->pid);
 	__u64 queue = work_queue_name();
-	struct io_group *group = NULL;
+	struct io_group *group;
+	__u64 serial = 0;
 
 	if (bpf_core_field_exists(bio->bi_blkg) && bio->bi_blkg->blkcg->css.parent)
-		group = io_group_find(bio->bi_blkg->blkcg->css.serial_nr);
+		serial = bio->bi_blkg->blkcg->css.serial_nr;
+	group = io_group_find(serial);
+	/* No tracepoint shows who submits a bio that a limit holds back. */
+	if (!group && queue == QUEUE_KTHROTLD)
+		group = io_group_find(io_group_enter(serial, 0));
 	if (group && queue == QUEUE_KTHROTLD) {
 		group->released_at_ns = request->started_ns;
 		group->limited_disk = request->key.disk;
@@ -257,7 +309,8 @@ static __always_inline void describe_proxy(const struct bio *bio, struct open_re
 	if (note && note->works_for)
 		request->key.owner = note->works_for;
 	else
-		request->key.owner = io_group_owner(group, request->started_ns);
+		request->key.owner =
+			request->key.owner ?: io_group_owner(group, request->started_ns);
 }
 
 static __always_inline struct request_bucket *bucket_of(__u64 bio)
@@ -316,9 +369,10 @@ static __always_inline void io_on_request(const struct bio *bio)
 	if (!disk)
 		return;
 	request.key.disk = disk->sequence;
+	request.key.owner = dirtier_of(bio, request.started_ns);
 	if (current_task()->flags & PF_KTHREAD)
 		describe_proxy(bio, &request);
-	else
+	else if (!request.key.owner)
 		request.key.owner = current_culprit_id();
 	disk->last_event_ns = request.started_ns;
 	request_open(&request);
@@ -409,6 +463,29 @@ static __always_inline __u32 io_take_disk(struct task_note *note, __u32 sleeps)
 }
 
 /*
+ * The current task's I/O cgroup, if its limit holds requests back and the task has made some since
+ * the last call; or else 0. The task's count of bytes is the only trace of those.
+ */
+__noinline __u64 io_limiting_group(void)
+{
+	__u64 serial = current_io_group();
+	const struct task_struct___stalls *task = current_task();
+	const struct io_group *group = io_group_find(serial);
+	struct task_note *note;
+	__u64 bytes;
+
+	if (!bpf_core_field_exists(task->ioac.read_bytes) || !group || !group->released_at_ns ||
+	    ns_between(group->released_at_ns, bpf_ktime_get_ns()) > LIMIT_PAUSE_MAX_NS)
+		return 0;
+	bytes = task->ioac.read_bytes + task->ioac.write_bytes;
+	note = bytes ? note_claim(task->pid) : NULL;
+	if (!note || note->reclaim || note->io_bytes == bytes)
+		return 0;
+	note->io_bytes = bytes;
+	return io_group_enter(serial, task_unit_id(task));
+}
+
+/*
  * Adds the part of a sleep in which the I/O limit held the cgroup's requests back, and returns
  * where that ends. The task's own request was let go by then, since it is awake now or may still be
  * held.
@@ -431,6 +508,6 @@ __noinline __u64 io_add_limited(const struct open_stall *stall, __u64 now_ns, bo
 		       &(struct stall_key){ stall->key.victim, .place = stall->key.place,
 					    .disk = group->limited_disk,
 					    .reason = STALL_DISK_LIMIT },
-		       until_ns - stall->since_ns, 0, false);
+		       until_ns - stall->since_ns, ns_between(stall->started_ns, until_ns), false);
 	return until_ns;
 }

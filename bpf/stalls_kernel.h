@@ -45,6 +45,10 @@ struct sched_info___stalls {
 	unsigned long long run_delay;
 };
 
+struct task_io_accounting {
+	__u64 read_bytes, write_bytes;
+};
+
 struct task_struct___stalls {
 	unsigned int __state;
 	unsigned int flags;
@@ -57,6 +61,7 @@ struct task_struct___stalls {
 	__u64 utime;
 	struct sched_entity___stalls se;
 	struct sched_info___stalls sched_info;
+	struct task_io_accounting ioac;
 	struct pid *thread_pid;
 	struct files_struct *files;
 	struct nsproxy *nsproxy;
@@ -114,8 +119,22 @@ struct block_device {
 	struct gendisk *bd_disk;
 };
 
+enum pageflags {
+	PG_writeback,
+};
+
+struct page {
+	struct address_space *mapping;
+	unsigned long memcg_data;
+};
+
+struct bio_vec {
+	struct page *bv_page;
+};
+
 struct bio {
 	struct block_device *bi_bdev;
+	struct bio_vec *bi_io_vec;
 	unsigned int bi_opf;
 	struct blkcg_gq *bi_blkg;
 };
@@ -133,6 +152,7 @@ struct super_block {
 struct inode {
 	unsigned short i_mode;
 	struct super_block *i_sb;
+	struct address_space *i_mapping;
 	struct file_lock_context *i_flctx;
 };
 

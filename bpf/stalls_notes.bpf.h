@@ -27,8 +27,11 @@ struct task_note {
 	__u8 is_unawaited; /* it has not slept since that use */
 	__u8 reclaim;	   /* the enum stall_reason of the reclaim that it is in, or 0 */
 	__u8 last_reclaim; /* the same for the last that it began */
-	/* When that began, less the time since then in which the task had no CPU. */
-	__u64 reclaim_clock_ns;
+	union {
+		/* When that began, less the time since then in which the task had no CPU. */
+		__u64 reclaim_clock_ns;
+		__u64 io_bytes; /* outside reclaim; see io_limiting_group() */
+	};
 	__u64 works_for; /* a flusher thread: who dirtied the file that it writes back */
 };
 

@@ -83,10 +83,11 @@ static __always_inline void describe_async_io(struct open_stall *stall)
 	const struct task_struct___stalls *task = (const void *)stall->task;
 	struct task_note *note = note_find(BPF_CORE_READ(task, pid));
 
-	if (!note || !note->is_unawaited || note->use == DISK_DIRTIED)
-		return;
-	stall->key.disk = io_take_disk(note, BPF_CORE_READ(task, nvcsw));
-	if (stall->key.disk)
+	if (note && note->is_unawaited && note->use != DISK_DIRTIED)
+		stall->key.disk = io_take_disk(note, BPF_CORE_READ(task, nvcsw));
+	if (stall->task == bpf_get_current_task())
+		stall->io_group = io_limiting_group();
+	if (stall->key.disk || stall->io_group)
 		stall->key.reason = STALL_DISK_ASYNC;
 }
 

@@ -146,16 +146,16 @@ __noinline int sleep_add(struct open_stall *stall, __u64 now_ns, bool has_ended)
 		return 0;
 	if (stall->key.place && stall->key.reason != STALL_FILE_LOCK)
 		stall->key.is_unseen_by_locks = is_unseen_by_locks(stall);
-	if (stall->key.reason == STALL_FILE_LOCK) {
-		for (__u32 age = GRANTS_KEPT; age-- > 0;)
-			file_lock_pass_on(stall, age, now_ns);
-	} else if (stall->key.reason <= STALL_DISK_DIRTY) {
-		stall->since_ns = io_add_limited(stall, now_ns, has_ended);
-	} else if (stall->key.reason == STALL_DISK_ASYNC &&
-		   now_ns > stall->started_ns + ASYNC_MAX_NS) {
+	if (stall->key.reason == STALL_DISK_ASYNC && now_ns > stall->started_ns + ASYNC_MAX_NS) {
 		now_ns = stall->started_ns + ASYNC_MAX_NS;
 		if (stall->since_ns >= now_ns)
 			return 0;
+	}
+	if (stall->key.reason == STALL_FILE_LOCK) {
+		for (__u32 age = GRANTS_KEPT; age-- > 0;)
+			file_lock_pass_on(stall, age, now_ns);
+	} else if (stall->key.reason <= STALL_DISK_ASYNC) {
+		stall->since_ns = io_add_limited(stall, now_ns, has_ended);
 	}
 	return sleep_add_part(stall, &stall->key, ns_between(stall->since_ns, now_ns),
 			      ns_between(stall->started_ns, now_ns), has_ended);

@@ -396,18 +396,21 @@ def test_a_shortage_that_returns_is_memory_from_its_first_frame(agent, cgroups):
 
 
 @pytest.mark.host_only
-def test_bytes_belong_to_who_dirtied_the_file(agent, cgroups):
-    file = Path(f"/var/tmp{cgroups.path}")
-    unit, size = cgroups.container(), 32 << 20
-    try:
-        unit.spawn("dd", "if=/dev/zero", f"of={file}", "bs=1M", f"count={size >> 20}",
-                   "status=none").communicate()
-        # A flusher thread writes it, at the request of somebody else.
-        subprocess.run(["sync", "--file-system", file], check=True)
-    finally:
-        file.unlink()
-    written = agent.fresh().total("cgmeter_io_bytes_total", id=unit.path, kind="write")
-    assert written == pytest.approx(size, rel=0.1)
+@pytest.mark.parametrize("files, size, flags", [
+    (1, 32 << 20, ["--file-system"]), (1, 32 << 20, []), (30_000, 4096, ["--file-system"]),
+], ids=["by a flusher thread", "by another's fsync", "more files than slots"])
+def test_bytes_belong_to_who_dirtied_the_file(agent, cgroups, files, size, flags):
+    unit, janitor = cgroups.container(["memory"]), cgroups.container()
+    with tempfile.TemporaryDirectory(prefix="cgmeter-", dir="/var/tmp") as directory:
+        unit.spawn("sh", "-c", f"head -c {files * size} /dev/zero | split -d -a 5 -b {size}",
+                   cwd=directory).communicate()
+        assert janitor.spawn("sync", *flags, f"{directory}/x00000").wait() == 0
+    metrics = agent.fresh()
+    written, synced = (metrics.total("cgmeter_io_bytes_total", id=each.path, kind="write")
+                       for each in (unit, janitor))
+
+    assert written == pytest.approx(files * size, rel=0.1)
+    assert synced < 0.25 * written
 
 
 @pytest.mark.host_only

@@ -224,6 +224,24 @@ def quick_disk():
             subprocess.run(["losetup", "--detach", device.strip()], check=True)
 
 
+def test_asynchronous_reads_wait_for_their_limit(cgroups, start_agent):
+    reader = cgroups.container(["io"])
+    with quick_disk() as disk:
+        number = os.stat(disk).st_rdev
+        reader.limit_reads(f"{os.major(number)}:{os.minor(number)}", 400)
+        process = reader.spawn(workload("deep_reader"), 1000, disk)
+        agent = start_agent(config("off"))
+        agent.wait(lambda m: m.total("cgmeter_blame_seconds_total", id=reader.path, cause="quota"))
+        answer = json.loads(
+            agent.ask("why", reader.path, "--duration", "1s", "--format", "json").stdout)
+        process.kill()
+        process.wait()
+
+    assert (answer["verdict"]["resource"], answer["verdict"]["cause"]) == ("io", "quota")
+    assert answer["verdict"]["seconds"] == pytest.approx(answer["duration_seconds"], rel=0.3)
+    assert answer["io_wait_max_seconds"] > 0.1
+
+
 def test_hundreds_of_requests_in_flight_are_counted(units, start_agent):
     agent = start_agent(config("off"))
     [reader] = units("reader")
