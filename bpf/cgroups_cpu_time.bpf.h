@@ -36,11 +36,6 @@ struct cpuacct_ticks {
 	__u64 user_ns, nice_ns, system_ns, softirq_ns, irq_ns;
 };
 
-static __always_inline bool can_read_other_cpus(void)
-{
-	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_map_lookup_percpu_elem);
-}
-
 static __always_inline const struct cgroup_base_stat *sums_of(const struct cgroup___time *cgroup)
 {
 	if (bpf_core_field_exists(cgroup->rstat_base_cpu))

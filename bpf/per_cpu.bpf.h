@@ -18,6 +18,11 @@ struct {
 
 const volatile __u32 possible_cpus = 0;
 
+static __always_inline bool can_read_other_cpus(void)
+{
+	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_map_lookup_percpu_elem);
+}
+
 /* 0 if it cannot be read. */
 static __always_inline __u64 per_cpu_probe_address(void)
 {

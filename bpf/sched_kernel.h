@@ -13,8 +13,18 @@ struct list_head {
 	struct list_head *prev;
 };
 
+struct rt_prio_array {
+	unsigned long bitmap[2];
+	struct list_head queue[MAX_RT_PRIO];
+};
+
+struct rt_rq {
+	struct rt_prio_array active;
+};
+
 struct rq {
 	__u64 clock;
+	struct rt_rq rt;
 	struct list_head cfs_tasks;
 	int cpu;
 	struct task_struct *curr, *donor;
@@ -57,6 +67,10 @@ struct sched_entity {
 	unsigned char sched_delayed;
 };
 
+struct sched_rt_entity {
+	struct list_head run_list;
+};
+
 struct sched_info {
 	unsigned long pcount;
 	unsigned long long run_delay;
@@ -72,6 +86,7 @@ struct task_struct___sched {
 	int exit_state;
 	struct mutex *blocked_on;
 	struct sched_entity se;
+	struct sched_rt_entity rt;
 	struct sched_info sched_info;
 };
 

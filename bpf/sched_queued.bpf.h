@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Counts the long run-queue waits that are still in progress, up to the present. This runs on each
- * CPU by an interrupt and walks the list of its fair tasks. It cannot take the run queue's lock, so
- * it checks each task that it finds, and has a split of its own.
+ * CPU by an interrupt, or from another for one that is to get none, and walks the lists of its fair
+ * and real-time tasks. It cannot take the run queue's lock, so it checks each task that it finds,
+ * and has a split of its own.
  */
 #pragma once
 
+#include "bpf/per_cpu.bpf.h"
 #include "bpf/sched.bpf.h"
 
-/* These two bound the time with interrupts off. The rest is counted when it ends. */
+/* These bound the time with interrupts off. The rest is counted when it ends. */
 #define QUEUED_TASKS_MAX 256
 #define QUEUED_TURNS_MAX 2048
+#define QUEUED_PRIORITIES_MAX 16
 /* The longest period of a CPU limit is a second. A task that waits through two waits for the limit.
  */
 #define THROTTLED_WAIT_NS 2000000000ULL
@@ -62,6 +65,7 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 		     (bpf_core_field_exists(queue->throttle_count) &&
 		      BPF_CORE_READ(queue, throttle_count));
 	/* At first sight, a throttle in the group's total may be from long before this wait. */
+	is_limited &= BPF_CORE_READ(task, prio) >= MAX_RT_PRIO;
 	if (is_limited && (!counted->until || now - queued < THROTTLED_WAIT_NS)) {
 		counted->throttled_ns = throttled_ns;
 		counted->until = now;
@@ -86,46 +90,121 @@ __noinline int sched_count_waiter(__u32 split_id, __u64 address, __u64 run_queue
 }
 
 /* A function of its own, as its caller has no room on the stack. */
-__noinline __u64 sched_present_occupant(void)
+__noinline int sched_note_present_occupant(__u32 cpu_number, __u64 run_queue)
 {
-	const struct task_struct___sched *task = (const void *)bpf_get_current_task();
+	const struct task_struct___sched *task =
+		(const void *)BPF_CORE_READ((const struct rq *)run_queue, curr);
 
-	return BPF_CORE_READ(task, pid)
-		       ? culprit_id((const void *)task, probe_cgroup_id((const void *)task))
-		       : 0;
+	return sched_note_first_occupant(
+		cpu_number,
+		BPF_CORE_READ(task, pid)
+			? culprit_id((const void *)task, probe_cgroup_id((const void *)task))
+			: 0,
+		BPF_CORE_READ(task, prio));
+}
+
+/*
+ * Returns the link of the next task to look at, or 0 at the end. The fair tasks that ran least
+ * lately are at their list's end. A real-time group's entry is no task, and fails the checks.
+ */
+__noinline __u64 sched_next_link(__u32 split_id, __u64 head, __u64 link)
+{
+	struct split *split = split_at(split_id);
+
+	if (!split || split->turns >= QUEUED_TURNS_MAX || split->tasks >= QUEUED_TASKS_MAX)
+		return 0;
+	split->tasks++;
+	link = (__u64)BPF_CORE_READ((const struct list_head *)link, prev);
+	return link == head ? 0 : link;
+}
+
+/* The first real-time list from that one on that has tasks; MAX_RT_PRIO if none has. */
+__noinline __u32 sched_next_priority(__u64 run_queue, __u32 from)
+{
+	__u64 bits[2] = {};
+
+	bpf_core_read(bits, sizeof(bits), &((const struct rq *)run_queue)->rt.active.bitmap);
+	for (__u32 priority = 0; priority < MAX_RT_PRIO; priority++)
+		if (priority >= from && bits[priority / 64] >> priority % 64 & 1)
+			return priority;
+	return MAX_RT_PRIO;
+}
+
+__noinline int sched_count_list(__u32 split_id, __u64 head, __u64 member_offset, __u64 run_queue,
+				__u64 now)
+{
+	__u64 link = head;
+
+	for (int i = 0; i < QUEUED_TASKS_MAX && (link = sched_next_link(split_id, head, link)); i++)
+		sched_count_waiter(split_id, link - member_offset, run_queue, now);
+	return 0;
+}
+
+static __always_inline __u64 own_run_queue(void)
+{
+	return (__u64)BPF_CORE_READ((const struct task_struct___sched *)bpf_get_current_task(),
+				    se.cfs_rq, rq);
+}
+
+static __always_inline bool can_count_queued(void)
+{
+	return sched_is_supported(NULL) &&
+	       bpf_core_field_exists(struct task_struct___sched, __state) &&
+	       bpf_core_field_exists(struct rq, cfs_tasks);
+}
+
+static __always_inline void count_run_queue(__u32 cpu_number, __u64 run_queue, __u64 now,
+					    bool is_own)
+{
+	__u32 epoch = sched_epoch, split_id = SPLIT_ID(cpu_number, 1), priority = 0;
+	struct sched_cpu *cpu = epoch ? sched_cpu_state(cpu_number, epoch, now) : NULL;
+
+	if (!cpu)
+		return;
+	if (!cpu->written)
+		sched_note_present_occupant(cpu_number, run_queue);
+	if (is_own)
+		sched_take_stolen(cpu, false);
+	cpu->splits[1].turns = cpu->splits[1].tasks = 0;
+	for (int i = 0; i < QUEUED_PRIORITIES_MAX; i++, priority++) {
+		priority = sched_next_priority(run_queue, priority);
+		if (priority >= MAX_RT_PRIO)
+			break;
+		sched_count_list(split_id,
+				 run_queue + bpf_core_field_offset(struct rq, rt.active.queue) +
+					 priority * bpf_core_type_size(struct list_head),
+				 bpf_core_field_offset(struct task_struct___sched, rt.run_list),
+				 run_queue, now);
+	}
+	sched_count_list(split_id, run_queue + bpf_core_field_offset(struct rq, cfs_tasks),
+			 bpf_core_field_offset(struct task_struct___sched, se.group_node),
+			 run_queue, now);
 }
 
 static __always_inline void sched_count_queued(void)
 {
-	const struct task_struct___sched *current = (const void *)bpf_get_current_task();
-	__u32 epoch = sched_epoch, cpu_number = bpf_get_smp_processor_id();
-	struct sched_cpu *cpu;
-	const struct list_head *link;
-	const struct rq *run_queue = NULL;
-	__u64 now, head;
+	const struct rq *own;
 
-	if (!sched_is_supported(current) || !bpf_core_field_exists(current->__state) ||
-	    !bpf_core_field_exists(run_queue->cfs_tasks) || !epoch)
+	if (!can_count_queued())
 		return;
-	run_queue = BPF_CORE_READ(current, se.cfs_rq, rq);
-	now = BPF_CORE_READ(run_queue, clock);
-	cpu = sched_cpu_state(cpu_number, epoch, now);
-	if (!cpu)
+	own = (const void *)own_run_queue();
+	count_run_queue(bpf_get_smp_processor_id(), (__u64)own, BPF_CORE_READ(own, clock), true);
+}
+
+/* The clock of a CPU without a tick can be a second behind this one's. */
+static __always_inline void sched_count_queued_on(__u32 cpu_number)
+{
+	const struct rq *own, *other;
+	__u64 probe;
+
+	if (!can_count_queued() || !can_read_other_cpus())
 		return;
-	if (!cpu->written)
-		sched_note_first_occupant(cpu_number, sched_present_occupant(),
-					  BPF_CORE_READ(current, prio));
-	head = (__u64)run_queue + bpf_core_field_offset(run_queue->cfs_tasks);
-	sched_take_stolen(cpu, false);
-	cpu->splits[1].turns = 0;
-	/* The tasks that ran least lately are at the list's end. */
-	link = (const void *)head;
-	for (int i = 0; i < QUEUED_TASKS_MAX && cpu->splits[1].turns < QUEUED_TURNS_MAX; i++) {
-		link = BPF_CORE_READ(link, prev);
-		if (!link || (__u64)link == head)
-			break;
-		sched_count_waiter(SPLIT_ID(cpu_number, 1),
-				   (__u64)link - bpf_core_field_offset(current->se.group_node),
-				   (__u64)run_queue, now);
-	}
+	probe = per_cpu_probe_address();
+	own = (const void *)own_run_queue();
+	other = (const void *)((__u64)own - per_cpu_offset(probe, bpf_get_smp_processor_id()) +
+			       per_cpu_offset(probe, cpu_number));
+	if (probe && BPF_CORE_READ(other, cpu) == cpu_number)
+		count_run_queue(cpu_number, (__u64)other,
+				max_u64(BPF_CORE_READ(own, clock), BPF_CORE_READ(other, clock)),
+				false);
 }

@@ -47,8 +47,8 @@ struct step {
 struct split {
 	__u64 victim, from, to; /* the part that is left to split */
 	__u64 now;
-	__u64 age_ns; /* of the whole wait, if it counts for the maximum */
-	__u64 turns;  /* a measure of the work done, ever */
+	__u64 age_ns;	    /* of the whole wait, if it counts for the maximum */
+	__u32 turns, tasks; /* measures of the work done */
 	__u64 self_ns, idle_ns, quota_ns, class_ns[SCHED_CLASS_UNKNOWN];
 	__u64 waiter, unsampled_ns; /* for an off-CPU profile: the task's address, and the rest */
 	struct sums_place place;

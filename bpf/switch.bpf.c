@@ -75,6 +75,14 @@ int cgmeter_queued(void)
 	return 0;
 }
 
+/* The same for an excluded CPU, from any other. */
+SEC("raw_tp")
+int cgmeter_remote(__u64 *args)
+{
+	sched_count_queued_on(args[0]);
+	return 0;
+}
+
 /* Run on each CPU to account for the task that has it now. */
 SEC("raw_tp")
 int cgmeter_flush(void)

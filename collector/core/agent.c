@@ -64,7 +64,7 @@ static void report_excluded_cpus(struct component *component)
 		component_raise(
 			component, "CPUs", PROBLEM_CPU_EXCLUDED,
 			"CPU %s is isolated or in cpus.exclude, so it has no counters and no "
-			"profiles, and a wait for it counts only when it ends",
+			"profiles",
 			list.data);
 }
 

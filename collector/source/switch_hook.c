@@ -43,6 +43,8 @@ static void prepare_sched(struct switch_hook *hook, struct switch_bpf *skeleton,
 	bpf_program__set_autoload(skeleton->progs.cgmeter_wakeup, wanted);
 	bpf_program__set_autoload(skeleton->progs.cgmeter_queued,
 				  wanted && skeleton->rodata->may_probe);
+	bpf_program__set_autoload(skeleton->progs.cgmeter_remote,
+				  wanted && skeleton->rodata->may_probe && excluded_cpus()->end);
 	if (!wanted) {
 		bpf_map__set_max_entries(skeleton->maps.sched_tasks, 1);
 		return;

@@ -73,7 +73,7 @@ def test_waits_there_have_culprits_and_the_missing_counters_are_said(cgroups, st
 
 @pytest.mark.host_only
 @pytest.mark.alone
-def test_a_wait_there_for_a_hog_from_before_the_agent_counts_when_it_ends(cgroups, start_agent):
+def test_a_hog_there_from_before_the_agent_is_named(cgroups, start_agent):
     victim, hog = cgroups.named("victim"), cgroups.named("hog")
     waiter = victim.spawn(workload("burn"), "-w", cpus=[1])
     waiter.stdout.readline()
@@ -96,25 +96,38 @@ def test_a_wait_there_for_a_hog_from_before_the_agent_counts_when_it_ends(cgroup
 
 @pytest.mark.host_only
 @pytest.mark.alone
-def test_why_gives_no_all_clear_while_a_thread_starves_there(cgroups, start_agent):
-    agent = start_agent({"cpus": {"exclude": [1]}})
-    victim, hog = (cgroups.named(name, ["cpu"]) for name in ("victim", "hog"))
-    victim.weigh(1)
-    hog.weigh(10_000)
-    for unit in hog, victim:
-        unit.spawn(workload("burn"), cpus=[1])
-    # The node's waits that are timed outweigh the one that is not.
-    for _ in range(6):
-        cgroups.container().spawn(workload("burn"), cpus=[0])
+@pytest.mark.parametrize("excluded, is_realtime", [([1], False), ([1], True), ([], True)],
+                         ids=["excluded", "excluded and real-time", "real-time"])
+def test_a_thread_that_starves_has_its_culprit_while_it_waits(cgroups, start_agent, excluded,
+                                                              is_realtime):
+    agent = start_agent({"cpus": {"exclude": excluded}})
+    # The cpu controller may deny real-time threads.
+    victim, hog = (cgroups.named(name, [] if is_realtime else ["cpu"]) for name in ("victim", "hog"))
+    if not is_realtime:
+        victim.weigh(1)
+        hog.weigh(10_000)
+    own_cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {0})
+    try:
+        for unit, priority in (hog, 50), (victim, 10):
+            process = unit.spawn(workload("burn"), "-w", "-s", 8, cpus=[0])
+            process.stdout.readline()
+            if is_realtime:
+                os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(priority))
+            os.sched_setaffinity(process.pid, {1})
+            print(file=process.stdin, flush=True)
+        agent.wait(lambda m: m.total("cgmeter_blame_seconds_total", id=victim.path,
+                                     culprit_id=hog.path) > 0.5, "the hog's name")
+        answer = json.loads(
+            agent.ask("why", victim.path, "--duration", "1s", "--format", "json").stdout)
+    finally:
+        for process in cgroups.processes:
+            process.kill()
+        os.sched_setaffinity(0, own_cpus)
 
-    def is_said(*whom):
-        result = agent.ask("why", *whom, "--duration", "1s", "--format", "json")
-        spots = json.loads(result.stdout)["unmeasured"]
-        return "excluded_cpus" in [spot["reason"] for spot in spots]
-
-    # Now and then the thread gets a turn, which ends its wait.
-    wait_for(lambda: is_said(victim.path), "a word of the excluded CPU")
-    wait_for(is_said, "a word of it for the node")
+    assert answer["verdict"]["culprit_id"] == hog.path
+    assert answer["verdict"]["seconds"] == pytest.approx(answer["duration_seconds"], rel=0.2)
+    assert answer["cpu_waits"] <= 2 and not answer["unmeasured"]
 
 
 @pytest.mark.parametrize("cpus, message", [

@@ -5,6 +5,7 @@
 #include "base/bpf_load.h"
 #include "base/bpf_registry.h"
 #include "base/clock.h"
+#include "base/excluded_cpus.h"
 #include "base/hash.h"
 #include "source/switch_hook.h"
 #include "wait/blame.h"
@@ -245,6 +246,9 @@ static void visit_cpus(struct sched *sched)
 						    : skeleton->progs.cgmeter_barrier;
 
 	sched->failed_reads += switch_hook_visit_cpus(program, NULL) < 0;
+	cpus_for_each(cpu, excluded_cpus())
+		if (skeleton->rodata->may_probe && cpu < libbpf_num_possible_cpus())
+			sched->failed_reads += bpf_run(skeleton->progs.cgmeter_remote, cpu) < 0;
 }
 
 static void sched_drain(void *state)

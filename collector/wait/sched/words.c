@@ -122,7 +122,7 @@ static void advise_on_unknown(const struct wait_finding *finding, struct buf *ou
 			     "Only the sched source finds the cause. Let it run, with a higher "
 			     "sched.cpu_budget if it pauses, and ask again.");
 	else if (finding->is_stand_in)
-		buf_add_text(out, "A real-time thread's wait gets its culprit when it ends, so "
+		buf_add_text(out, "That wait gets its culprit when it ends, so "
 				  "measure for longer. "
 				  "`cgmeter top` shows who has the CPUs.");
 	else
@@ -169,7 +169,7 @@ const struct wait_words sched_words = {
 	.ordinary_reason = "when tasks wake up or take turns with a client",
 	.stall_seconds = 0.25,
 	.stand_in = stand_in,
-	/* Only the queues of the normal policies are searched for waits in progress. */
+	/* Not every queue can be searched for waits in progress. */
 	.misses_unfinished = true,
 	.uses_whole_limit = uses_whole_limit,
 	.name_limit = name_limit,
