@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
+
+#include "base/log.h"
 
 static struct cpus excluded;
 
@@ -30,16 +33,25 @@ static void exclude(const struct cpus *cpus)
 		cpus_add(&excluded, cpu);
 }
 
-/* The kernel refuses an empty mask, so a process that was confined to excluded CPUs stays there. */
+static int confine_to_unexcluded(cpu_set_t *allowed, size_t size)
+{
+	cpus_for_each(cpu, &excluded)
+		CPU_CLR_S(cpu, size, allowed);
+	return sched_setaffinity(0, size, allowed);
+}
+
+/* A process that was started on excluded CPUs only takes any others that its cpuset has. */
 static void move_off_excluded(void)
 {
 	cpu_set_t allowed[CPUS_MAX / CPU_SETSIZE];
 
-	if (sched_getaffinity(0, sizeof(allowed), allowed) < 0)
+	if (sched_getaffinity(0, sizeof(allowed), allowed) == 0 &&
+	    confine_to_unexcluded(allowed, sizeof(allowed)) == 0)
 		return;
-	cpus_for_each(cpu, &excluded)
-		CPU_CLR_S(cpu, sizeof(allowed), allowed);
-	sched_setaffinity(0, sizeof(allowed), allowed);
+	memset(allowed, 0xff, sizeof(allowed));
+	if (confine_to_unexcluded(allowed, sizeof(allowed)) < 0)
+		log_warning("this process must run on CPUs that are isolated or in cpus.exclude, "
+			    "since its cpuset has no others");
 }
 
 int excluded_cpus_choose(const char *sys, char *const *lists, size_t count, bool with_isolated,

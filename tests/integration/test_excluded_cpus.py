@@ -52,7 +52,7 @@ def test_no_system_call_is_aimed_at_such_a_cpu(tmp_path, command, files, cpus, i
 
 def test_waits_there_have_culprits_and_the_missing_counters_are_said(cgroups, start_agent):
     agent = start_agent({"cpus": {"exclude": [1]}, "locks": False, "sched": {"cpu_budget": "off"},
-                         "counters": {"groups": ["page-faults"]}})
+                         "counters": {"groups": ["page-faults"]}}, wrapper=["taskset", "-c", "1"])
     counted, victim, hog = (cgroups.named(name) for name in ("counted", "victim", "hog"))
     wait_counted(agent, counted)
     counted.run(workload("steps"), f"touch={PAGES}", cpus=[0])

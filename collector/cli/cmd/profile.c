@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/excluded_cpus.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/cmd/profile_options.h"
@@ -244,7 +245,8 @@ static void report_result(const struct session *session)
 		log_warning("no samples: %s did not wait for long, and idle sleep is no wait",
 			    subject);
 	else if (samples == 0)
-		log_warning("no samples: %s did not run, or the event did not happen", subject);
+		log_warning("no samples: %s did not run%s, or the event did not happen", subject,
+			    excluded_cpus()->end ? " outside the isolated and excluded CPUs" : "");
 	else if (is_off_cpu(session))
 		log_info("%.3f s of waiting%s%s", (double)profile_weight(session->profile) / 1e9,
 			 path ? " written to " : "", path ?: "");
