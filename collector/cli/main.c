@@ -191,7 +191,7 @@ static int parse_command_line(int argc, char **argv, struct command_line *line, 
 
 	add_options(table, 0, common_options, COMMON_OPTIONS);
 	for (const char *word = argv[optind];
-	     err == 0 && (result = getopt_long(argc, argv, "-:c:hv", table, NULL)) != -1;
+	     err == 0 && (result = getopt_long_only(argc, argv, "-:c:hv", table, NULL)) != -1;
 	     word = argv[optind]) {
 		if (result == 1)
 			err = take_word(line, optarg, table, error);

@@ -199,6 +199,7 @@ struct cadvisor_config {
 	bool containers_only;
 	struct string_list container_labels; /* globs */
 	struct cadvisor_group_list disable_metrics;
+	char *prometheus_endpoint, *url_base_prefix; /* from its flags only; NULL if not given */
 };
 
 #define WAIT_CONFIG_FIELD(name) struct wait_config name;
@@ -268,6 +269,7 @@ struct cadvisor_flags {
 	const char *port, *listen_ip, *housekeeping_interval, *docker_only;
 	const char *disable_metrics, *enable_metrics;
 	const char *store_container_labels, *whitelisted_container_labels;
+	const char *prometheus_endpoint, *url_base_prefix;
 };
 
 /* The command line's words, unchecked. They win over the file. NULL: not given. */

@@ -155,10 +155,29 @@ static int read_labels(struct reader *reader, const struct cadvisor_flags *flags
 			 flags->whitelisted_container_labels ?: "");
 }
 
+/* An empty one is cAdvisor's default. */
+static int read_route(struct reader *reader, const char *flag, const char *path, char **ret)
+{
+	if (!path || !*path)
+		return 0;
+	if (*path != '/')
+		return error_set(reader->error, -EINVAL, "%s: expected a path that starts with /",
+				 flag);
+	*ret = arena_copy(&reader->config->arena, path);
+	return *ret ? 0 : error_no_memory(reader->error);
+}
+
 int drop_in_read_flags(struct reader *reader, const struct cadvisor_flags *flags)
 {
+	struct cadvisor_config *config = &reader->config->cadvisor;
 	int err = read_listen(reader, flags);
 
+	if (err >= 0)
+		err = read_route(reader, "--prometheus_endpoint", flags->prometheus_endpoint,
+				 &config->prometheus_endpoint);
+	if (err >= 0)
+		err = read_route(reader, "--url_base_prefix", flags->url_base_prefix,
+				 &config->url_base_prefix);
 	if (err >= 0)
 		err = read_word(reader, "--housekeeping_interval", "interval",
 				flags->housekeeping_interval);

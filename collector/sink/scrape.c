@@ -47,7 +47,8 @@ struct scrape {
 	struct live_frames *live;
 	struct history_queries *history;
 	struct feed metrics_feed, collection_feed;
-	atomic_uint cut_off; /* responses, since the last report */
+	char *endpoint, *prefix; /* as cAdvisor's flags give them, or empty */
+	atomic_uint cut_off;	 /* responses, since the last report */
 
 	pthread_mutex_t lock;
 	struct access_config access;
@@ -167,9 +168,19 @@ static void route_probe(const struct scrape *scrape, const char *path, struct ht
 		http_reply_text(reply, 200, "ok");
 }
 
+/* cAdvisor's flags add paths to our own. */
+static const char *own_path(const struct scrape *scrape, const char *path)
+{
+	const char *rest = text_after(path, scrape->prefix);
+
+	if (rest && scrape->endpoint[0] && text_equal(rest, scrape->endpoint))
+		return "/metrics";
+	return text_equal(rest, "/metrics") || text_equal(rest, "/healthz") ? rest : path;
+}
+
 static void route(struct scrape *scrape, const struct http_query *query, struct http_reply *reply)
 {
-	const char *path = query->path;
+	const char *path = own_path(scrape, query->path);
 
 	if (text_equal(path, "/metrics") || text_equal(path, "/collection")) {
 		if (access_admits_to_metrics(&scrape->access, query, reply))
@@ -267,6 +278,8 @@ static void scrape_stop(void *sink)
 	access_done(&scrape->access);
 	batch_unref(scrape->batch);
 	pthread_mutex_destroy(&scrape->lock);
+	free(scrape->endpoint);
+	free(scrape->prefix);
 	free(scrape);
 }
 DEFINE_CLEANUP(struct scrape *, scrape_stop)
@@ -291,7 +304,9 @@ static int scrape_start(const struct sink_env *env, void **ret, struct error *er
 		return error_set(error, -errno, "cannot start the HTTP server: %m");
 	scrape->live = live_frames_new(env->snapshot_fd, scrape->wake_fd);
 	scrape->history = history_queries_new(scrape->wake_fd);
-	if (!scrape->live || !scrape->history ||
+	scrape->endpoint = strdup(env->config->cadvisor.prometheus_endpoint ?: "");
+	scrape->prefix = strdup(env->config->cadvisor.url_base_prefix ?: "");
+	if (!scrape->live || !scrape->history || !scrape->endpoint || !scrape->prefix ||
 	    history_queries_configure(scrape->history, env->config) < 0 ||
 	    access_copy(&env->config->access, &scrape->access) < 0)
 		return error_no_memory(error);

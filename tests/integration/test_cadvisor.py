@@ -459,7 +459,8 @@ def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
         "-listen_ip", "127.0.0.1", f"--port={agent.port}", "--housekeeping_interval=250ms",
         "--docker_only", "--disable_metrics=percpu,memory,tcp", "--store_container_labels=false",
         "--whitelisted_container_labels=team,absent", "--logtostderr", "-v", "2",
-        "--storage_duration", "1m", "--logtostderr=true", "-storage_driver_db=cadvisor"]
+        "--storage_duration", "1m", "--logtostderr=true", "-storage_driver_db=cadvisor",
+        "--url_base_prefix=/cadvisor", "-prometheus_endpoint", "/series", "-perf_events_config="]
     request.addfinalizer(agent.stop)
     metrics = agent.start().fresh()
 
@@ -467,6 +468,8 @@ def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
     assert {name for name in sample.labels if "_label_" in name} == {"container_label_team"}
     assert not metrics.select("container_memory_rss") and not metrics.select(CPU, id=service.path)
     assert "every 0.25s" in agent.log
+    assert [agent.get(path)[0] for path in ("/cadvisor/series", "/cadvisor/healthz", "/series")] \
+        == [200, 200, 404]
     assert "no meaning here: --logtostderr, --v, --storage_duration, --storage_driver_db\n" \
         in agent.log
 
@@ -474,7 +477,8 @@ def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
 @pytest.mark.host_only
 @pytest.mark.parametrize("flag, message", [
     ("--disable_metrics=dsk", '--disable_metrics'), ("--port=http", "--port"),
-    ("--store_container_labels=maybe", "--store_container_labels"), ("--port", "needs a value")])
+    ("--store_container_labels=maybe", "--store_container_labels"), ("--port", "needs a value"),
+    ("--prometheus_endpoint=metrics", "starts with /")])
 def test_a_mistake_in_cadvisors_flags_is_named(flag, message):
     result = cgmeter("metrics", flag)
 
