@@ -11,6 +11,8 @@
 
 /* A tenant can make any number of cgroups, and a runtime makes one or two. */
 #define CHILDREN_MAX 16
+/* A container that runs systemd has one for each service. */
+#define DESCENDANTS_MAX 128
 
 static bool is_v2(const struct source_env *env, enum hierarchy_use use)
 {
@@ -93,6 +95,42 @@ static void follow_children(const struct source_env *env, const struct unit *uni
 		state->is_frozen_below = are_children_frozen(env, unit);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the directories are bounded */
+static uint64_t kills_below(int parent_fd, const char *name, int *directories_left)
+{
+	_cleanup_(closedirp) DIR *directory = cgroup_open_directory(parent_fd, name);
+	const struct dirent *child;
+	char path[NAME_MAX + 32], text[128];
+	uint64_t sum = 0, kills;
+
+	while (directory && (child = cgroup_next_child(directory)) && --*directories_left >= 0) {
+		snprintf(path, sizeof(path), "%s/memory.oom_control", child->d_name);
+		if (file_read_small(dirfd(directory), path, text, sizeof(text)) > 0 &&
+		    text_find_number(text, "\noom_kill ", &kills))
+			sum += kills;
+		sum += kills_below(dirfd(directory), child->d_name, directories_left);
+	}
+	return sum;
+}
+
+/*
+ * A v1 cgroup counts only its own kills, and those of a child go with it. Where there is the
+ * iterator, BPF sees each kill.
+ */
+static void follow_kills_below(const struct source_env *env, const struct unit *unit,
+			       struct unit_state *state)
+{
+	_cleanup_close_ int fd = -1;
+	uint64_t kills;
+
+	if (is_v2(env, HIERARCHY_MEMORY) || env->shared->cgroups.iterator ||
+	    (fd = cgroupfs_open(env->cgroupfs, HIERARCHY_MEMORY, unit)) < 0)
+		return;
+	kills = kills_below(fd, ".", &(int){ DESCENDANTS_MAX });
+	state->kills_below += kills - MIN(kills, state->last_kills_below);
+	state->last_kills_below = kills;
+}
+
 /* Returns whether there are new ones. */
 static bool read_kills(const struct source_env *env, struct unit *unit, struct unit_state *state)
 {
@@ -104,6 +142,8 @@ static bool read_kills(const struct source_env *env, struct unit *unit, struct u
 	if (cgroupfs_read(env->cgroupfs, HIERARCHY_MEMORY, unit, file, text, sizeof(text)) <= 0 ||
 	    !text_find_number(text, "\noom_kill ", &kills))
 		return false;
+	follow_kills_below(env, unit, state);
+	kills += state->kills_below;
 	state->has_kills = true;
 	before = TAKE(unit->counted_oom_kills, kills);
 	unit->most_oom_kills = MAX(unit->most_oom_kills, kills);
@@ -140,6 +180,8 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		read_v1_freezer(env, unit, state, hints.stats);
 	if (before.has_freezer && is_frozen(&before) != is_frozen(state))
 		recorder_event(recorder, unit, is_frozen(state) ? EVENT_FROZEN : EVENT_THAWED, 1);
+	/* The child with a kill may be removed, and another may get one. */
+	hints.may_have_kill |= state->last_kills_below > 0;
 	/* A unit that dies of the kill has its files for only a moment after it is empty. */
 	had_kill = (hints.may_have_kill || hints.has_changed) && read_kills(env, unit, state);
 	if (hints.lacked_memory || had_kill)

@@ -13,6 +13,8 @@ struct unit_state {
 	bool is_frozen_below; /* all its processes are in frozen child cgroups */
 	bool was_idle, was_throttled;
 	bool has_kills;
+	uint64_t kills_below,
+		last_kills_below; /* in v1 child cgroups: ever, and in those that exist */
 };
 
 /* The signs. */
