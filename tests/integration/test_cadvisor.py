@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, free_port, wait_for, workload
+from harness import IN_GUEST, NO_BPF, free_port, wait_for, workload
 from harness.agent import Agent, cgmeter
 from harness.cgroups import LAYOUT, V1
 from harness.kubernetes import Node
@@ -127,6 +127,20 @@ def test_a_disk_that_is_removed_takes_its_series_along(cgroups, start_agent, tmp
         wait_for(lambda: remove_loop_device(number))
 
     agent.wait(lambda metrics: not metrics.select(**of_disk), "its series to end")
+
+
+@pytest.mark.skipif(not (IN_GUEST and LAYOUT == "v1"), reason="needs the v1 guest's disk and BFQ")
+def test_a_disk_with_bfq_is_counted_without_a_limit(cgroups, start_agent):
+    [disk] = [serial.parent for serial in Path("/sys/block").glob("vd*/serial")
+              if serial.read_text() == "scratch0"]
+    (disk / "queue/scheduler").write_text("bfq")
+    unit = cgroups.container(["io"])
+    unit.spawn("dd", f"if=/dev/{disk.name}", "of=/dev/null", "bs=64k", "count=100", "iflag=direct",
+               "status=none").wait()
+    metrics = start_agent(ON).fresh()
+
+    assert [metrics.value(f"container_fs_{name}_total", id=unit.path, device=f"/dev/{disk.name}")
+            for name in ("reads", "reads_bytes")] == [100, 100 << 16]
 
 
 def test_the_root_and_the_machine_are_there_and_a_reload_ends_it_all(start_agent):
@@ -372,6 +386,19 @@ def test_a_container_that_dies_of_an_oom_kill_keeps_its_count(cgroups, prometheu
     assert metrics.value(OOM, id=unit.path) == 1
     [(_, samples)] = wait_for(lambda: prometheus.history(f'{OOM}{{id="{unit.path}"}}'), "the push")
     assert samples[0][1] == 0
+
+
+@needs_v1_memory
+def test_oom_kills_in_child_cgroups_count_without_bpf(cgroups, start_agent):
+    unit = cgroups.container(["memory"])
+    unit.limit_memory(16 * MIB)
+    agent = start_agent(ON, wrapper=NO_BPF)
+    for kills in 1, 2:
+        child = cgroups.make(f"{Path(unit.path).name}/system.slice/worker.service", ["memory"])
+        assert child.spawn(workload("burn"), "-m", 512, "-c", 0).wait() == -9
+        assert agent.fresh().value(OOM, id=unit.path) == kills
+        child.remove()
+        assert agent.fresh().value(OOM, id=unit.path) == kills
 
 
 @needs_v2

@@ -26,7 +26,7 @@ test-amd64-6.12-bpf: vm-programs
 	$(call in_guest,--kernel 6.12,$(BPF_TESTS))
 
 test-amd64-v1: vm-programs
-	$(call in_guest,--kernel 6.1 --cgroup v1,$(V1_TESTS))
+	$(call in_guest,--kernel 6.1 --cgroup v1 --disk 8 --module bfq,$(V1_TESTS))
 
 test-amd64-hybrid: vm-programs
 	$(call in_guest,--kernel 6.1 --cgroup hybrid,tests/integration/test_v1_only.py)

@@ -82,6 +82,7 @@ static void read_disk_file(struct visit *visit, const char *name,
 			   const char *const keys[DISK_FIGURES])
 {
 	_cleanup_(buf_done) struct buf text = {};
+	bool is_bfq = text_after(name, "blkio.bfq.");
 
 	if (!visit_read_long(visit, HIERARCHY_IO, name, &text))
 		return;
@@ -93,6 +94,9 @@ static void read_disk_file(struct visit *visit, const char *name,
 			if (!keys[figure] || !text_find_number(line, keys[figure], &value) ||
 			    !(disk = disk_of_line(visit->figures, line)))
 				continue;
+			disk->is_of_bfq |= is_bfq;
+			if (disk->is_of_bfq != is_bfq)
+				continue;
 			/* Another disk has got the number. */
 			if (value < TAKE(disk->values[figure], value))
 				disk->name[0] = '\0';
@@ -101,7 +105,8 @@ static void read_disk_file(struct visit *visit, const char *name,
 	}
 }
 
-/* The files of v1's throttling count every disk, whatever its I/O scheduler. */
+/* On v1, many kernels count in the throttling's files only where a limit is set. BFQ always counts.
+ */
 static void read_disks(struct visit *visit)
 {
 	static const char *const in_v2[] = { " rios=", " wios=", " rbytes=", " wbytes=" };
@@ -112,6 +117,11 @@ static void read_disks(struct visit *visit)
 		read_disk_file(visit, "io.stat", in_v2);
 		return;
 	}
+	array_for_each(disk, &visit->figures->disks)
+		disk->is_of_bfq = false;
+	read_disk_file(visit, "blkio.bfq.io_serviced_recursive", requests);
+	if (visit->figures->disks.count > 0)
+		read_disk_file(visit, "blkio.bfq.io_service_bytes_recursive", bytes);
 	read_disk_file(visit, "blkio.throttle.io_serviced_recursive", requests);
 	read_disk_file(visit, "blkio.throttle.io_service_bytes_recursive", bytes);
 }

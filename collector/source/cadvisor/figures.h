@@ -54,6 +54,7 @@ struct disk_figures {
 	char name[40]; /* empty until it is exported */
 	uint64_t values[DISK_FIGURES];
 	bool is_listed; /* since all was last read */
+	bool is_of_bfq; /* the files of that I/O scheduler have it */
 };
 
 /* All zeros is none. */
