@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/live_source.h"
 #include "cli/past_source.h"
+#include "query/proration.h"
 
 /* How much of the time before a range stands for a unit's usual. */
 #define USUAL_MS (3600 * 1000LL)
@@ -60,6 +61,12 @@ static void read_usual(struct past_source *source, struct window *window)
 		frame_unref(TAKE_PTR(window->usual));
 }
 
+static int read_frames(void *source, struct time_range range, frame_fn *each, void *context,
+		       struct error *error)
+{
+	return past_source_read(source, range, 0, each, context, error);
+}
+
 static int read_past(const struct invocation *invocation, const struct range_flags *flags,
 		     const struct window_request *request, struct window *window,
 		     struct error *error)
@@ -89,7 +96,7 @@ static int read_past(const struct invocation *invocation, const struct range_fla
 		return past_source_fail_empty(source, window->range, error);
 	if (request->wants_usual)
 		read_usual(source, window);
-	return 0;
+	return prorate_readings(window->sum, read_frames, source, error);
 }
 
 /*

@@ -52,7 +52,10 @@ static int print_table(const struct question *question)
 	write_time_covered(&question->evidence, &notes);
 	buf_printf(&notes, ".%s100%% is one CPU; - means not measured.\n",
 		   question->window.is_past ? "\n" : " ");
-	if (read > 0 && fabs(read - seconds) > READING_SLACK * seconds)
+	if (ns_to_seconds(sum->prorated_ns) > READING_SLACK * seconds)
+		buf_add_text(&notes, "All but the waits is prorated from readings that reach "
+				     "beyond the range.\n");
+	else if (read > 0 && fabs(read - seconds) > READING_SLACK * seconds)
 		buf_printf(&notes, "All but the waits is from readings that cover %s.\n",
 			   SPAN(read));
 	if (sum->counters.measured_ns > 0 && frame_has_excluded_cpus(sum))

@@ -125,6 +125,10 @@ static void write_running(const struct diagnosis *diagnosis, struct buf *text)
 		buf_add_text(text, ". ");
 	else if (cpus == 0)
 		buf_add_text(text, " it did not run. ");
+	else if (ns_to_seconds(sum->prorated_ns) > READING_SLACK * seconds)
+		buf_printf(text,
+			   " it ran for about %s, going by readings that reach beyond the range. ",
+			   SECONDS(running));
 	else if (fabs(read - seconds) > READING_SLACK * seconds)
 		buf_printf(text, " it ran for about %s, going by a reading of %s. ",
 			   SECONDS(running), SPAN(read));

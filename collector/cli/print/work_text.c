@@ -50,7 +50,9 @@ void write_resource_use(const struct diagnosis *diagnosis, struct buf *out)
 
 	if (!isnan(use.working_set_share)) {
 		start_sentence(out);
-		buf_printf(out, "Its working set is %s, %s of its memory limit.",
+		buf_printf(out, "%s %s, %s of its memory limit.",
+			   diagnosis->evidence.is_past ? "At the last reading its working set was"
+						       : "Its working set is",
 			   BYTES(use.working_set_bytes), PERCENT(use.working_set_share));
 	}
 	if (use.throttled_share > 0) {

@@ -3,12 +3,11 @@
 #include <string.h>
 
 #include "cli/times.h"
+#include "query/proration.h"
 
 /* Beyond a trend's worth, refreshes are kept within both of these. */
 #define RECENT_MAX 600
 #define RECENT_BYTES_MAX (16UL * 1024 * 1024)
-/* The agent reads usage and counters at least this often. */
-#define READING_EVERY_MS 12000
 
 void view_source_done(struct view_source *source)
 {
@@ -144,30 +143,10 @@ static int sum_step(struct view_source *source, const struct view_request *reque
 	return sum_nearest(source, &beyond_gap, sum, error);
 }
 
-/* Of a reading that spans more than the sum, only the rates hold: CPU use and counters. */
-static int take_rates(struct frame *reading, void *context)
+static int read_frames(void *source, struct time_range range, frame_fn *each, void *context,
+		       struct error *error)
 {
-	struct frame *sum = context;
-
-	if (sum->lists_all_units || !reading->lists_all_units)
-		return 0;
-	sum->lists_all_units = true;
-	sum->usage.measured_ns = reading->usage.measured_ns;
-	sum->counters.measured_ns = reading->counters.measured_ns;
-	array_for_each(unit, &reading->units) {
-		struct frame_unit rates = *unit;
-		uint32_t number;
-
-		rates.usage.has &= 1U << USAGE_CPU_NS;
-		number = frame_add_unit(sum, &rates);
-		frame_for_each_count(row, reading, unit) {
-			struct count_row moved = *row;
-
-			moved.link.unit = number;
-			frame_add_count(sum, &moved);
-		}
-	}
-	return sum->failed ? -ENOMEM : 0;
+	return read_range(source, range, 0, each, context, error);
 }
 
 static int nothing_further(const struct view_source *source, int direction, struct error *error)
@@ -205,11 +184,7 @@ int view_source_find(struct view_source *source, const struct view_request *requ
 		return nothing_further(source, request->direction, error);
 
 	window->range = (struct time_range){ window->sum->start_ms, window->sum->end_ms };
-	if (!window->sum->lists_all_units)
-		err = read_range(source,
-				 (struct time_range){ window->range.until_ms,
-						      window->range.until_ms + READING_EVERY_MS },
-				 0, take_rates, window->sum, error);
+	err = prorate_readings(window->sum, read_frames, source, error);
 	if (err == 0)
 		err = read_range(source, trend_range(window->sum, view.step_ms), view.step_ms,
 				 window_keep_slice, window, error);
