@@ -47,9 +47,12 @@ static void note_problems(struct frames *frames, const struct status *status)
 	labels_unref(problems);
 }
 
-/* A source starts and stops only right after a full reading, so it ran for all of this time. */
-static void cover(struct coverage *coverage, const struct running_source *source, uint64_t span_ns)
+/* A source starts and stops only right after a full reading, but loading its programs takes time.
+ */
+static void cover(struct coverage *coverage, const struct running_source *source,
+		  const struct frame *frame, uint64_t span_ns)
 {
+	span_ns = MIN(span_ns, frame->read_at_ns - MIN(frame->read_at_ns, source->started_ns));
 	coverage->state = source->env.component->state;
 	coverage->paused_ns = MIN(coverage->paused_ns, span_ns);
 	if (source->running && coverage->state != COMPONENT_UNAVAILABLE)
@@ -62,11 +65,11 @@ static void fill_coverage(struct frame *frame, const struct sources *sources, ui
 		const struct running_source *source = &sources->items[i];
 
 		if (source->env.kind >= 0)
-			cover(&frame->kinds[source->env.kind], source, frame->duration_ns);
+			cover(&frame->kinds[source->env.kind], source, frame, frame->duration_ns);
 		else if (text_equal(source->env.component->name, "usage"))
-			cover(&frame->usage, source, read_span_ns);
+			cover(&frame->usage, source, frame, read_span_ns);
 		else if (text_equal(source->env.component->name, "counters"))
-			cover(&frame->counters, source, read_span_ns);
+			cover(&frame->counters, source, frame, read_span_ns);
 	}
 }
 

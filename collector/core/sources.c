@@ -1,5 +1,6 @@
 #include "core/sources.h"
 
+#include "base/clock.h"
 #include "base/diagnose.h"
 #include "core/descriptors.h"
 #include "wait/driver.h"
@@ -37,6 +38,7 @@ static void start_source(struct running_source *source)
 		return;
 	}
 	source->running = true;
+	source->started_ns = clock_monotonic_ns();
 	units_for_each(unit, source->env.units)
 		if (!unit->ended && source->ops->unit_added)
 			source->ops->unit_added(source->state, unit);

@@ -9,7 +9,8 @@ struct running_source {
 	struct source_env env;
 	void *state;
 	bool running;
-	struct retry retry; /* of a start that failed */
+	uint64_t started_ns; /* monotonic */
+	struct retry retry;  /* of a start that failed */
 };
 
 /* All zeros is a set that runs nothing. */

@@ -7,7 +7,18 @@ from harness import wait_for, workload
 from harness.agent import NO_STALLS
 from harness.cgroups import LAYOUT
 from harness.locks import BLAME
-from harness.stalls import ALL, HOLD, LOCKS, WAIT, assert_stuck, start_python, state, why
+from harness.past import measuring, parsed
+from harness.stalls import (
+    ALL,
+    HOLD,
+    LOCKS,
+    WAIT,
+    assert_stuck,
+    start_lock_pair,
+    start_python,
+    state,
+    why,
+)
 
 pytestmark = [pytest.mark.host_only, pytest.mark.skipif(LAYOUT == "v1", reason="needs cgroup v2")]
 
@@ -95,6 +106,21 @@ def test_the_kinds_of_sleep_share_their_programs_whatever_their_sizes(start_agen
 
     agent.reload({**ALL, "sched": False, "blocked": {"map_entries": 30_000}})
     assert agent.tracepoints().count("sched_switch") == 1
+
+
+def test_the_time_that_a_reload_takes_is_measured_or_said_not_to_be(cgroups, start_agent, tmp_path):
+    agent = start_agent(ALL)
+    _, waiter = start_lock_pair(cgroups, "flock", tmp_path / "lock")
+    agent.fresh()
+    with measuring(agent, tmp_path, "why", waiter.path, "--format", "json") as result:
+        agent.reload({**ALL, "io": LARGER})
+        agent.fresh()
+    answer = parsed(result)
+    missed = sum(spot["seconds"] for spot in answer["unmeasured"]
+                 if spot["resource"] == "file_lock")
+
+    assert answer["file_lock_wait_seconds"] + missed == pytest.approx(answer["duration_seconds"],
+                                                                      abs=0.15)
 
 
 def test_a_waiter_and_a_holder_that_are_moved_count_where_they_are(cgroups, start_agent, tmp_path):
