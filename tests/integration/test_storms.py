@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -102,7 +103,7 @@ def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent)
         assert named[0] == culprit.path, answer["summary"]
         assert answer["cpu_wait_is_estimate"] == (culprit is second), agent.log
         assert answer["counters_are_estimates"] == (culprit is second), agent.log
-    assert "~" in table
+    assert re.search(r"~[\d.]+ m?s ", table) and re.search(r"~[\d.]+k", table), table
     assert "That is an estimate" in " ".join(text.split())
     assert metrics.total(PAUSED) == 0
     assert waited(metrics, victim) == pytest.approx(schedstat(waiter)[1], rel=0.05)

@@ -177,6 +177,12 @@ static void add_usage_heads(struct table *table)
 	table_cell(table, "MEMORY");
 }
 
+static void add_wait(struct table *table, const struct sums *sums, int kind)
+{
+	table_cell(table, "%s%s", sums->waits[kind].is_estimate ? "~" : "",
+		   SECONDS(sums_wait_seconds(sums, kind)));
+}
+
 static void add_usage(struct table *table, const struct sums *sums)
 {
 	table_cell(table, "%s", PERCENT(sums_usage_rate(sums, USAGE_CPU_NS)));
@@ -185,7 +191,7 @@ static void add_usage(struct table *table, const struct sums *sums)
 		int kind = wait_kind_in_column(column);
 
 		if (resource_words(kind)->is_always_shown)
-			table_cell(table, "%s", SECONDS(sums_wait_seconds(sums, kind)));
+			add_wait(table, sums, kind);
 	}
 	table_cell(table, "%s", BYTES(figure_or_nan(sums, USAGE_MEMORY_BYTES)));
 }
@@ -207,7 +213,7 @@ static void add_extra_cell(struct table *table, const struct report *report, con
 			   const struct extra *extra)
 {
 	if (extra->type == EXTRA_WAIT)
-		table_cell(table, "%s", SECONDS(sums_wait_seconds(&row->sums, extra->number)));
+		add_wait(table, &row->sums, extra->number);
 	else if (extra->type == EXTRA_BYTES)
 		table_cell(table, "%s", BYTES(sums_disk_bytes(&row->sums, extra->number)));
 	else if (extra->type == EXTRA_USE)

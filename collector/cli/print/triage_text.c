@@ -31,8 +31,9 @@ static void write_details(const struct diagnosis *victim, struct buf *text)
 	const struct wait_share *verdict = diagnosis_verdict(victim);
 	double longest = victim->resources[verdict->resource].load.longest;
 
-	buf_printf(text, "%s %s",
+	buf_printf(text, "%s %s%s",
 		   verdict->finding.is_stand_in ? "Pressure, a stand-in, for" : "For",
+		   victim->sums.waits[verdict->resource].is_estimate ? "an estimated " : "",
 		   SECONDS(victim->verdict_seconds));
 	if (verdict->rise_seconds == 0 && verdict->usual_seconds > 0)
 		buf_printf(text, " (usually %s)", SECONDS(verdict->usual_seconds));

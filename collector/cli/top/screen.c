@@ -173,14 +173,18 @@ static void draw_row(const struct display *screen, const struct top_model *model
 		     const struct column_widths *widths)
 {
 	_cleanup_(diagnosis_done) struct diagnosis diagnosis = {};
-	char figure[FIGURE_SIZE], name[UNIT_NAME_SIZE], shortened[UNIT_NAME_SIZE];
+	char figure[FIGURE_SIZE], cell[FIGURE_SIZE], name[UNIT_NAME_SIZE],
+		shortened[UNIT_NAME_SIZE];
 	const char *culprit = "?";
 
 	put(shorten(shortened, sizeof(shortened), row->name, widths->name), widths->name, A_NORMAL);
-	for (int column = 0; column < FIGURE_COLUMNS; column++)
-		if (widths->figures[column] > 0)
-			put_right(format_figure(figure, column, row->figures[column]),
-				  widths->figures[column], A_NORMAL);
+	for (int column = 0; column < FIGURE_COLUMNS; column++) {
+		if (widths->figures[column] == 0)
+			continue;
+		snprintf(cell, sizeof(cell), "%s%.16s", row->is_estimate[column] ? "~" : "",
+			 format_figure(figure, column, row->figures[column]));
+		put_right(cell, widths->figures[column], A_NORMAL);
+	}
 	put_trend(view, row, model->sort == COLUMN_NAME ? COLUMN_CPU : model->sort, widths->trend);
 	if (diagnose(view, row, &diagnosis) == 0)
 		culprit = culprit_in_brief(&diagnosis, name);

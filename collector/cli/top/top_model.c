@@ -118,6 +118,8 @@ static int fill_row(struct row *row, const struct unit_set *units)
 			     strdup(unit_name(unit_set_at(units, 0), name)) };
 	for (int column = 0; column < FIGURE_COLUMNS; column++)
 		row->figures[column] = figure_of(column, units, &sums);
+	for (int column = COLUMN_WAITS; column < COLUMN_DISK; column++)
+		row->is_estimate[column] = sums.waits[kind_of(column)].is_estimate;
 	return row->name ? 0 : -ENOMEM;
 }
 

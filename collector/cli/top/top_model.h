@@ -34,6 +34,7 @@ struct row {
 	const struct unit_set *units; /* several if a container was restarted */
 	char *name;
 	double figures[FIGURE_COLUMNS];
+	bool is_estimate[FIGURE_COLUMNS];
 };
 
 /* All zeros is an empty table, sorted by CPU. */
