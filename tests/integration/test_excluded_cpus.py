@@ -102,7 +102,8 @@ def test_a_thread_that_starves_has_its_culprit_while_it_waits(cgroups, start_age
                                                               is_realtime):
     agent = start_agent({"cpus": {"exclude": excluded}})
     # The cpu controller may deny real-time threads.
-    victim, hog = (cgroups.named(name, [] if is_realtime else ["cpu"]) for name in ("victim", "hog"))
+    controllers = [] if is_realtime else ["cpu"]
+    victim, hog = (cgroups.named(name, controllers) for name in ("victim", "hog"))
     if not is_realtime:
         victim.weigh(1)
         hog.weigh(10_000)
