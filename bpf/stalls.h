@@ -123,7 +123,8 @@ struct request_key {
 	__u64 owner; /* 0: a kernel thread that works for several, such as the journal's */
 	__u32 disk;
 	__u32 class : 4;
-	__u32 loop : 28; /* the number of the loop device that passed it on, plus one; or 0 */
+	__u32 loop : 20;   /* the number of the loop device that passed it on, plus one; or 0 */
+	__u32 evicted : 8; /* 0 in a key. Of a request in flight: how many more it stands for */
 };
 
 /* Block requests that have ended. */
@@ -159,7 +160,7 @@ struct oom_kill {
 enum stall_loss {
 	STALL_LOST_STARTS,     /* no room for a wait in progress */
 	STALL_LOST_SUMS,       /* no room for its sum */
-	STALL_LOST_ENDS,       /* its wakeup was never seen */
+	STALL_LOST_ENDS,       /* its wakeup, or a request's end, was never seen */
 	STALL_LOST_REQUESTS,   /* no room for a sum of block requests */
 	STALL_LOST_INTERRUPTS, /* no room for a sum of interrupts */
 	STALL_LOSSES,

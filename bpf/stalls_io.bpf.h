@@ -10,6 +10,8 @@
 #define REQUEST_WAYS 4
 /* To a new request, one of its own owner's seems this much older than it is. */
 #define OWN_REQUEST_AGE_SHIFT 10
+#define IN_FLIGHT_MAX_NS 1000000000ULL
+#define EVICTED_MAX 255
 #define SMALL_REQUEST_BYTES (16 << 10)
 #define MEDIUM_REQUEST_BYTES (128 << 10)
 /* A task's disk is forgotten once it has slept this often for other reasons. */
@@ -172,23 +174,40 @@ static __always_inline __u32 way_with(const struct request_bucket *bucket, __u64
 	return way;
 }
 
+/* Another request of that owner then stands for the evicted one too. */
+static __always_inline void hand_on(struct request_bucket *bucket,
+				    const struct request_key *evicted)
+{
+	for (__u32 way = 0; way < REQUEST_WAYS; way++) {
+		struct request_key *key = &bucket->ways[way].key;
+
+		if (key->owner != evicted->owner || key->evicted + evicted->evicted >= EVICTED_MAX)
+			continue;
+		key->evicted += evicted->evicted + 1;
+		return;
+	}
+	stall_lose(STALL_LOST_ENDS);
+}
+
 /*
- * A request that was merged into another never ends, so in a full bucket the oldest goes. It may be
- * a live one, which is then not counted. An owner with very many therefore replaces its own first.
+ * A request that was merged into another never ends, so in a full bucket the oldest goes. A young
+ * one is taken to be in flight. An owner with very many therefore replaces its own first.
  */
 __noinline int request_open(const struct open_request *request)
 {
 	struct request_bucket *bucket = request ? bucket_of(request->bio) : NULL;
+	struct open_request earlier;
 	__u64 most_ns = 0;
 	__u32 chosen;
+	bool is_full;
 
 	if (!bucket)
 		return 0;
 	chosen = way_with(bucket, request->bio);
 	if (chosen == REQUEST_WAYS)
 		chosen = way_with(bucket, 0);
-	for (__u32 way = 0, is_full = chosen == REQUEST_WAYS; is_full && way < REQUEST_WAYS;
-	     way++) {
+	is_full = chosen == REQUEST_WAYS;
+	for (__u32 way = 0; is_full && way < REQUEST_WAYS; way++) {
 		const struct open_request *other = &bucket->ways[way];
 		__u64 age_ns = ns_between(other->started_ns, request->started_ns);
 
@@ -199,7 +218,10 @@ __noinline int request_open(const struct open_request *request)
 			chosen = way;
 		}
 	}
+	earlier = bucket->ways[chosen % REQUEST_WAYS];
 	bucket->ways[chosen % REQUEST_WAYS] = *request;
+	if (is_full && ns_between(earlier.started_ns, request->started_ns) < IN_FLIGHT_MAX_NS)
+		hand_on(bucket, &earlier.key);
 	return 0;
 }
 
@@ -240,10 +262,12 @@ __noinline int request_add(const struct request_key *key, __u32 bytes, __u64 ns,
 		return 0;
 	copy = *key;
 	copy.owner = unit_cgroup_id(key->owner);
+	copy.evicted = 0;
 	/* A byte counts as a nanosecond, so large requests are measured like slow ones. */
 	weight = wait_weight(SAMPLER_REQUESTS, stall_sampling, copy.owner, ns + bytes);
 	if (!weight)
 		return 0;
+	weight *= 1 + key->evicted;
 	size = weighted(ns + bytes, weight);
 	sum = stall_copy ? find_or_admit(&requests_1, &copy, &stall_map_use[1].requests,
 					 requests_entries, size)

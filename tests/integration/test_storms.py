@@ -243,16 +243,19 @@ def test_asynchronous_reads_wait_for_their_limit(cgroups, start_agent):
     assert answer["io_wait_max_seconds"] > 0.1
 
 
-def test_hundreds_of_requests_in_flight_are_counted(units, start_agent):
+def test_thousands_of_requests_in_flight_are_counted(units, start_agent):
     agent = start_agent(config("off"))
-    [reader] = units("reader")
+    reader, rival = units("reader", "rival")
     with contextlib.ExitStack() as stack:
-        disks = [stack.enter_context(quick_disk()) for _ in range(8)]
-        process = reader.spawn(*URGENT, workload("deep_reader"), 50, *disks, cpus=[1])
+        disks = [stack.enter_context(quick_disk()) for _ in range(32)]
+        # This slows the disks' workers, so that the requests pile up.
+        hog = rival.spawn(*URGENT, workload("burn"), "-s", 2, cpus=[0])
+        process = reader.spawn(*URGENT, workload("deep_reader"), 20, *disks, cpus=[1])
         size = int(process.communicate()[0])
+        hog.kill()
 
     assert agent.fresh().total("cgmeter_io_bytes_total", id=reader.path) == pytest.approx(
-        size, rel=0.005)
+        size, rel=0.003)
 
 
 def test_threads_with_ids_of_one_slot_each_know_their_disk(units, start_agent):

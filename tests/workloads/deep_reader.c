@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define DEVICES_MAX 8
+#define DEVICES_MAX 32
 /* A loop device queues 128. */
 #define DEPTH 120
 #define BLOCK 4096
