@@ -14,6 +14,7 @@
 /* Ordinary waits that rose are trouble if the unit now gets less than this of its usual CPU time.
  */
 #define SLOWED_OF_USUAL 0.8
+#define UNSLOWED_OF_USUAL 0.95
 
 static void add_usual(struct wait_share *share, double seconds, void *context)
 {
@@ -146,12 +147,15 @@ static double find_rise(const struct baseline *baseline, const struct wait_share
 
 /*
  * A unit that waits for others reaches its limit later, and so waits less for that. Returns the
- * part of the shares' rises that is left after this.
+ * part of the shares' rises that is left after this, if it still gets its usual CPU time.
  */
 static double net_of_limit(const struct baseline *baseline, int resource)
 {
 	double risen = 0, fallen = 0;
 
+	if (!(baseline->diagnosis->resources[resource].load.cpus >=
+	      UNSLOWED_OF_USUAL * baseline->usual_cpus))
+		return 1;
 	array_for_each(share, &baseline->diagnosis->shares) {
 		struct comparison now = compare(baseline, share);
 

@@ -15,7 +15,7 @@
 /* Only culprits of this much of the waiting are looked into, so they are few. */
 #define PARTNER_OF_WAITED 0.02
 #define ORDINARY_OF_SHARE_MAX 0.99
-/* The count of throttles may be from around the range, so the timed waits must show the limit too.
+/* The CPU time may be from around the range, so the timed waits must show the limit too.
  */
 #define LIMIT_OF_WAITED 0.1
 /* Others join the first share in the headline from these parts of it: each, and together. */
@@ -75,15 +75,19 @@ static void weigh_by_limit(struct diagnosis *diagnosis, struct wait_share *limit
 {
 	struct resource_diagnosis *resource = &diagnosis->resources[limit->resource];
 	const struct wait_words *words = resource_words(limit->resource);
+	double cpus = (double)usage_figure(&limit->victim->usage, USAGE_CPU_NS) /
+		      (double)MAX(diagnosis->evidence.sum->usage.measured_ns, 1);
 
-	if (!words->uses_whole_limit || !words->uses_whole_limit(&limit->victim->usage) ||
+	if (!words->uses_whole_limit || !words->uses_whole_limit(&limit->finding, cpus) ||
 	    limit->seconds < LIMIT_OF_WAITED * resource->load.waited)
 		return;
 	resource->is_at_limit = true;
 	array_for_each(share, &diagnosis->shares)
 		if (share != limit && share->resource == limit->resource &&
-		    share->victim == limit->victim)
+		    share->victim == limit->victim) {
 			limit->costly_seconds += TAKE(share->costly_seconds, 0);
+			share->rise_seconds = 0;
+		}
 }
 
 static int compare_shares(const void *left, const void *right)

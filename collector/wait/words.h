@@ -59,8 +59,9 @@ struct wait_words {
 	/* It may miss a wait that has not ended, so the stand-in counts even while it measures. */
 	bool misses_unfinished;
 
-	/* Optional. Whether the unit got all that its own limit allows. */
-	bool (*uses_whole_limit)(const struct usage *usage);
+	/* Optional. Whether a unit that kept that many CPUs busy got all that its own limit allows.
+	 */
+	bool (*uses_whole_limit)(const struct wait_finding *finding, double cpus);
 	/* Optional. Appends "its CPU limit of 0.5 CPUs". It is not yet printable. */
 	void (*name_limit)(const struct wait_finding *finding, struct buf *out);
 	/* Optional. A remark on the culprit, such as "real-time", or NULL. */

@@ -147,19 +147,18 @@ static void test_a_wait_that_has_not_ended_shows_by_its_pressure(_unused_ void *
 	assert_contains(text, "a wait that has not ended");
 }
 
-/* It runs for a fifth of the time, and waits for the rest. */
-static struct frame *limited_frame(double from, double seconds, double for_batch,
-				   double throttled_periods)
+/* db always wants a CPU, and waits for its limit when it neither runs nor waits for batch. */
+static struct frame *limited_frame(double from, double seconds, double limit, double cpus,
+				   double for_batch)
 {
 	struct frame *frame = scene_frame(from, seconds);
-	uint32_t db = scene_container(frame, "db", 0.2);
+	uint32_t db = scene_container(frame, "db", cpus);
 
-	scene_usage(frame, db, USAGE_PERIODS, 10 * seconds);
-	scene_usage(frame, db, USAGE_THROTTLED_PERIODS, 10 * seconds * throttled_periods);
+	scene_usage(frame, db, USAGE_CPU_LIMIT_MILLI, 1000 * limit);
 	scene_waits(
 		frame,
 		(struct wait_row){ { db }, WAIT_KIND_sched, CAUSE_QUOTA, .culprit = FRAME_NONE },
-		(0.8 - for_batch) * seconds, 10 * (uint64_t)seconds);
+		(1 - cpus - for_batch) * seconds, 10 * (uint64_t)seconds);
 	if (for_batch > 0)
 		scene_wait_for_cpu(frame, db, scene_container(frame, "batch", 0.8),
 				   for_batch * seconds, 3e-3);
@@ -168,19 +167,20 @@ static struct frame *limited_frame(double from, double seconds, double for_batch
 
 static void test_a_neighbour_costs_a_unit_at_its_limit_nothing(_unused_ void **state)
 {
-	const struct frame *usual = limited_frame(-600, 600, 0, 1);
-	const char *text = scene_why(LIVE(limited_frame(0, 3, 0.6, 1)), "db");
+	struct evidence evidence = { limited_frame(0, 3, 0.2, 0.2, 0.6),
+				     .usual = limited_frame(-600, 600, 0.2, 0.2, 0) };
 
-	assert_starts_with(text, "db waits for a CPU because of its CPU limit.");
-	assert_contains(text, "without the others it would only wait longer for that");
-	assert_starts_with(
-		scene_why(&(struct evidence){ limited_frame(0, 3, 0.2, 0.8), .usual = usual },
-			  "db"),
-		"db waits for a CPU because of its CPU limit.");
-	assert_starts_with(
-		scene_why(&(struct evidence){ limited_frame(0, 3, 0.7, 0.3), .usual = usual },
-			  "db"),
-		"db waits for a CPU because of neighbour batch.");
+	assert_starts_with(scene_why(&evidence, "db"),
+			   "db waits for a CPU because of its CPU limit");
+	assert_contains(scene_why(&evidence, "db"), "without the others it would only wait longer");
+	/* It needs its limit only part of the time. */
+	evidence.sum = limited_frame(0, 3, 0.4, 0.2, 0.2);
+	assert_starts_with(scene_why(&evidence, "db"),
+			   "db waits for a CPU because of its CPU limit");
+	/* It has starved for a quarter of the time. */
+	evidence.sum = limited_frame(0, 40, 0.2, 0.15, 0.25);
+	assert_starts_with(scene_why(&evidence, "db"),
+			   "db waits for a CPU because of neighbour batch.");
 }
 
 static void test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline(_unused_ void **state)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "wait/sched/sites.h"
 
-#define THROTTLED_OF_PERIODS 0.9
+#define WHOLE_OF_LIMIT 0.9
 
 static const struct {
 	const char *weight, *limit, *cpus;
@@ -33,12 +33,13 @@ static int64_t stand_in(const struct usage *usage, enum cause *cause)
 	return pressure < 0 ? throttled : MIN(throttled, pressure);
 }
 
-static bool uses_whole_limit(const struct usage *usage)
+/* The share of throttled periods would not tell: a unit that starves has hardly any periods. */
+static bool uses_whole_limit(const struct wait_finding *finding, double cpus)
 {
-	int64_t periods = usage_figure(usage, USAGE_PERIODS);
+	int64_t milli = usage_figure(finding->usage, USAGE_CPU_LIMIT_MILLI);
 
-	return periods > 0 && (double)usage_figure(usage, USAGE_THROTTLED_PERIODS) >=
-				      THROTTLED_OF_PERIODS * (double)periods;
+	return milli > 0 && usage_figure(finding->usage, USAGE_CPU_LIMIT_LEVEL) <= 0 &&
+	       cpus >= WHOLE_OF_LIMIT * (double)milli / 1000;
 }
 
 static void name_limit(const struct wait_finding *finding, struct buf *out)
