@@ -23,8 +23,9 @@ struct edge {
 	int sign; /* what lies before the sum's start is taken out, and before its end added */
 	int64_t read_ms; /* the last reading; 0 if none was seen */
 	bool is_done;
-	struct idmap spans; /* by a unit's key */
-	int64_t split_ms;   /* how much of the reading across the edge lies within the sum */
+	struct frame *before; /* the sum of the frames before the start; NULL at the end */
+	struct idmap spans;   /* by a unit's key */
+	int64_t split_ms;     /* how much of the reading across the edge lies within the sum */
 };
 
 static bool drop_span(void *span, _unused_ void *context)
@@ -88,6 +89,30 @@ static double share_of_figure(const struct usage *usage, enum usage_figure figur
 	return by_time;
 }
 
+/* Takes those of the figures from `first` to `last` that the usage lacks. */
+static void fill_levels(struct usage *usage, const struct usage *from, enum usage_figure first,
+			enum usage_figure last)
+{
+	for (enum usage_figure figure = first; figure <= last; figure++) {
+		if (usage_has(usage, figure) || !usage_has(from, figure))
+			continue;
+		usage->has |= 1U << figure;
+		usage->figures[figure] = from->figures[figure];
+	}
+}
+
+/* In a sum without a reading, a unit is as frozen, empty or large as it was before. */
+static void carry_levels(struct frame *sum, const struct frame *before)
+{
+	array_for_each(unit, &sum->units) {
+		uint32_t number = frame_find_unit(before, unit->key);
+
+		if (number != FRAME_NONE)
+			fill_levels(&unit->usage, &before->units.items[number].usage, USAGE_AMOUNTS,
+				    USAGE_FIGURES - 1);
+	}
+}
+
 static void add_part(struct edge *edge, const struct frame *frame, const struct frame_unit *unit,
 		     const struct unit_span *span, double share)
 {
@@ -106,6 +131,10 @@ static void add_part(struct edge *edge, const struct frame *frame, const struct 
 				share_of_figure(&unit->usage, figure, span, share));
 	}
 	number = frame_add_unit(edge->sum, &part);
+	/* A limit is read after it has been reached. */
+	if (edge->sign > 0 && number != FRAME_NONE)
+		fill_levels(&edge->sum->units.items[number].usage, &unit->usage,
+			    USAGE_MEMORY_LIMIT_BYTES, USAGE_CPU_LIMIT_LEVEL);
 	frame_for_each_count(row, frame, unit) {
 		struct count_row count = *row;
 
@@ -142,6 +171,8 @@ static int take_frame(struct frame *frame, void *context)
 
 	if (edge->is_done)
 		return 0;
+	if (!is_after && edge->before && frame_add(edge->before, frame) < 0)
+		return -ENOMEM;
 	array_for_each(unit, &frame->units) {
 		struct unit_span *span = idmap_ensure(&edge->spans, unit->key, sizeof(*span));
 		double share;
@@ -165,9 +196,14 @@ static int take_frame(struct frame *frame, void *context)
 
 int prorate_readings(struct frame *sum, range_read_fn *read, void *source, struct error *error)
 {
-	struct edge edges[] = { { sum, sum->end_ms, 1 }, { sum, sum->start_ms, -1 } };
+	_cleanup_(frame_unrefp) struct frame *before = frame_new();
+	struct edge edges[] = { { sum, sum->end_ms, 1 },
+				{ sum, sum->start_ms, -1, .before = before } };
+	bool has_reading = sum->lists_all_units;
 	int err = 0;
 
+	if (!before)
+		return error_no_memory(error);
 	if (sum->end_ms - sum->start_ms > PRORATED_MAX_MS)
 		return 0;
 	for (struct edge *edge = edges; edge < edges + ARRAY_SIZE(edges) && err == 0; edge++) {
@@ -178,6 +214,8 @@ int prorate_readings(struct frame *sum, range_read_fn *read, void *source, struc
 		idmap_prune(&edge->spans, drop_span, NULL);
 		idmap_done(&edge->spans);
 	}
+	if (!has_reading)
+		carry_levels(sum, before);
 	sum->prorated_ns = MIN((uint64_t)(edges[0].split_ms + edges[1].split_ms) * NS_PER_MS,
 			       sum->duration_ns);
 	return err == 0 && sum->failed ? error_no_memory(error) : err;

@@ -12,6 +12,6 @@ typedef int range_read_fn(void *source, struct time_range range, frame_fn *each,
 
 /*
  * Splits the readings across the two ends of the sum in proportion to time, and leaves it the parts
- * that lie within. It then lists the units that were idle, too.
+ * that lie within. It then lists the units that were idle, too, with their last known state.
  */
 int prorate_readings(struct frame *sum, range_read_fn *read, void *source, struct error *error);

@@ -88,12 +88,28 @@ static void test_throttling_stays_with_its_waits(_unused_ void **state)
 			   "web waits for a CPU because of its CPU limit");
 }
 
+static void test_a_freeze_lasts_between_two_readings(_unused_ void **state)
+{
+	make_frames();
+	for (int at = 9; at < 30; at += 10)
+		scene_usage(frames[at], scene_container(frames[at], "web", 0), USAGE_IS_FROZEN,
+			    at == 19);
+	scene_usage(frames[12], listed(12, "web"), USAGE_IS_FROZEN, 1);
+	scene_usage(frames[25], listed(25, "web"), USAGE_IS_FROZEN, 0);
+
+	assert_starts_with(scene_why(range_of(10, 12), "web"), "Nothing is wrong");
+	assert_starts_with(scene_why(range_of(14, 18), "web"), "web is frozen");
+	assert_starts_with(scene_why(range_of(21, 24), "web"), "web is frozen");
+	assert_starts_with(scene_why(range_of(26, 28), "web"), "Nothing is wrong");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCENE_TEST(test_a_range_gets_its_part_of_each_reading),
 		SCENE_TEST(test_a_unit_has_usage_only_while_it_lives),
 		SCENE_TEST(test_throttling_stays_with_its_waits),
+		SCENE_TEST(test_a_freeze_lasts_between_two_readings),
 	};
 
 	return cmocka_run_group_tests_name("proration", tests, NULL, NULL);

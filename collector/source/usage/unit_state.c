@@ -176,7 +176,8 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 	if (unit->kind == UNIT_CONTAINER && cgroupfs_unit_is_v2(env->cgroupfs, unit))
 		follow_children(env, unit, state, hints.was_idle);
 	if (!is_v2(env, HIERARCHY_FREEZER) &&
-	    (hints.was_idle || state->is_frozen_v1 || !before.has_freezer))
+	    (hints.was_idle || state->is_frozen_v1 || !before.has_freezer ||
+	     cgroup_stats_have(hints.stats, CGROUP_FREEZER)))
 		read_v1_freezer(env, unit, state, hints.stats);
 	if (before.has_freezer && is_frozen(&before) != is_frozen(state))
 		recorder_event(recorder, unit, is_frozen(state) ? EVENT_FROZEN : EVENT_THAWED, 1);
