@@ -80,13 +80,16 @@ def test_why_names_the_limit_and_the_own_threads(cgroups, start_agent):
 
 
 def test_why_names_the_cgroup_whose_cpu_limit_was_reached(cgroups, start_agent):
-    """The siblings use up the slice's limit, though it is the higher one."""
+    """The siblings use up the slice's limit. Lower ones were reached only before they came."""
     cgroups.make("batch.slice", ["cpu"]).limit_cpu(5_000, 50_000)
+    cgroups.make("batch.slice/job0.slice", ["cpu"]).limit_cpu(70_000, 1_000_000)
     cgroups.outweigh_the_rest()
     for number in range(6):
-        unit = cgroups.make(f"batch.slice/batch-jobs.slice/runc-job{number}.scope", ["cpu"])
-        unit.limit_cpu(90_000, 1_000_000)
+        unit = cgroups.make(f"batch.slice/job{number}.slice/runc-job{number}.scope", ["cpu"])
+        unit.limit_cpu(60_000, 1_000_000)
         unit.spawn(workload("burn"), cpus=[CPU])
+        if number == 0:
+            wait_for(unit.throttled, "its own limit")
     agent = start_agent()
     agent.fresh()
     result = agent.ask("why", "job0", "--duration", "2s", "--format", "json")

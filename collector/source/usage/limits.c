@@ -9,9 +9,10 @@
 #define V1_MEMORY_UNLIMITED (1ULL << 62)
 
 struct limit {
-	uint64_t value;	    /* 0: there is none */
-	uint64_t rank;	    /* of several, the one with the lowest counts */
-	unsigned int level; /* how far its cgroup is above the unit's */
+	uint64_t value;		      /* 0: there is none */
+	uint64_t rank;		      /* of several, the one with the lowest counts */
+	unsigned int level;	      /* how far its cgroup is above the unit's */
+	struct throttle_counts *seen; /* for a CPU limit */
 };
 
 static uint64_t lower_limit(uint64_t a, uint64_t b)
@@ -35,13 +36,14 @@ static unsigned int levels_above(const struct unit *unit)
  */
 static struct limit find_limit(const struct source_env *env, const struct unit *unit,
 			       unsigned int levels, enum hierarchy_use use,
-			       void (*read_limit)(int fd, bool on_v2, struct limit *limit))
+			       void (*read_limit)(int fd, bool on_v2, struct limit *limit),
+			       struct throttle_counts *seen)
 {
 	_cleanup_close_ int fd = cgroupfs_open(env->cgroupfs, use, unit);
 	struct limit first = {}, own = {};
 
 	for (unsigned int level = 0; fd >= 0 && level <= levels; level++) {
-		struct limit limit = { .level = level };
+		struct limit limit = { .level = level, .seen = seen };
 
 		read_limit(fd, env->cgroupfs->hierarchies[use].is_v2, &limit);
 		if (level == 0)
@@ -50,10 +52,12 @@ static struct limit find_limit(const struct source_env *env, const struct unit *
 			first = limit;
 		close(TAKE(fd, openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
 	}
-	return first.value == own.value ? own : first;
+	return first.value == own.value ? (struct limit){ own.value, first.rank } : first;
 }
 
-/* In thousandths of a CPU. Those above the unit that have ever throttled come first. */
+/* In thousandths of a CPU. The one that has throttled for the longest since the last call comes
+ * first, and the own one counts double, since a shared one also throttles while the unit is idle.
+ */
 static void read_cpu_limit(int fd, bool on_v2, struct limit *limit)
 {
 	uint64_t quota_us = 0, period_us = 0, throttles = 0;
@@ -67,11 +71,11 @@ static void read_cpu_limit(int fd, bool on_v2, struct limit *limit)
 		text_find_number(text, "", &quota_us);
 		text_find_number(text, " ", &period_us);
 	}
-	if (quota_us > 0 && limit->level > 0 &&
-	    file_read_small(fd, "cpu.stat", text, sizeof(text)) > 0)
+	if (quota_us > 0 && file_read_small(fd, "cpu.stat", text, sizeof(text)) > 0)
 		text_find_number(text, "nr_throttled ", &throttles);
 	limit->value = period_us > 0 ? (quota_us * 1000 + period_us / 2) / period_us : 0;
-	limit->rank = throttles > 0 ? limit->value : UINT64_MAX;
+	throttles -= MIN(throttles, TAKE(limit->seen->by_level[limit->level], (uint32_t)throttles));
+	limit->rank = UINT64_MAX - throttles * period_us * (limit->level == 0 ? 2 : 1);
 }
 
 /* The lowest comes first. */
@@ -115,17 +119,22 @@ static void read_stalling_limit(int fd, bool on_v2, struct limit *limit)
 void record_memory_limit(const struct source_env *env, const struct unit *unit, bool had_kill)
 {
 	struct limit limit = find_limit(env, unit, levels_above(unit), HIERARCHY_MEMORY,
-					had_kill ? read_killing_limit : read_stalling_limit);
+					had_kill ? read_killing_limit : read_stalling_limit, NULL);
 
 	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_BYTES, (int64_t)limit.value);
 	recorder_usage(env->recorder, unit, USAGE_MEMORY_LIMIT_LEVEL, limit.level);
 }
 
-void record_cpu_limit(const struct source_env *env, const struct unit *unit, bool is_own)
+void record_cpu_limit(const struct source_env *env, const struct unit *unit,
+		      struct throttle_counts *seen)
 {
-	struct limit limit = find_limit(env, unit, is_own ? 0 : levels_above(unit), HIERARCHY_CPU,
-					read_cpu_limit);
+	struct limit limit =
+		find_limit(env, unit, MIN(levels_above(unit), ARRAY_SIZE(seen->by_level) - 1),
+			   HIERARCHY_CPU, read_cpu_limit, seen);
 
+	/* The wait for a throttle can be counted one reading later than the throttle. */
+	if (limit.rank == UINT64_MAX)
+		return;
 	recorder_usage(env->recorder, unit, USAGE_CPU_LIMIT_MILLI, (int64_t)limit.value);
 	recorder_usage(env->recorder, unit, USAGE_CPU_LIMIT_LEVEL, limit.level);
 }
@@ -139,7 +148,8 @@ static unsigned int limiting_levels(const struct unit *unit)
 
 uint64_t unit_memory_limit(const struct source_env *env, const struct unit *unit)
 {
-	return find_limit(env, unit, limiting_levels(unit), HIERARCHY_MEMORY, read_memory_limit)
+	return find_limit(env, unit, limiting_levels(unit), HIERARCHY_MEMORY, read_memory_limit,
+			  NULL)
 		.value;
 }
 

@@ -3,8 +3,14 @@
 
 #include "source/shared_readings.h"
 
-/* For a unit that was throttled. `is_own` tells that its own limit is known to have done that. */
-void record_cpu_limit(const struct source_env *env, const struct unit *unit, bool is_own);
+/* Of a unit's cgroup and those above it, as last read. All zeros at first. */
+struct throttle_counts {
+	uint32_t by_level[8];
+};
+
+/* For a unit that was throttled: the limit that has done most of that. */
+void record_cpu_limit(const struct source_env *env, const struct unit *unit,
+		      struct throttle_counts *seen);
 /* For a unit that lacked memory: the limit that is nearest to being reached. */
 void record_memory_limit(const struct source_env *env, const struct unit *unit, bool had_kill);
 /*

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "source/usage/limits.h"
 
 /* A tenant can make any number of cgroups, and a runtime makes one or two. */
 #define CHILDREN_MAX 16
@@ -187,10 +186,8 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 	had_kill = (hints.may_have_kill || hints.has_changed) && read_kills(env, unit, state);
 	if (hints.lacked_memory || had_kill)
 		record_memory_limit(env, unit, had_kill);
-	/* The wait for a throttle can be counted one reading later than the throttle. */
-	state->was_throttled = hints.was_throttled;
 	if (TAKE(unit->hit_cpu_limit, false) || hints.was_throttled)
-		record_cpu_limit(env, unit, hints.was_throttled || before.was_throttled);
+		record_cpu_limit(env, unit, &state->throttles);
 	if (state->has_freezer)
 		recorder_usage(recorder, unit, USAGE_IS_FROZEN, is_frozen(state));
 	if (state->has_population)

@@ -4,14 +4,15 @@
  */
 #pragma once
 
-#include "source/shared_readings.h"
+#include "source/usage/limits.h"
 
 /* All zeros at first. */
 struct unit_state {
 	bool has_freezer, has_population; /* whether the next three are known */
 	bool is_frozen_v1, is_frozen_v2, is_empty;
 	bool is_frozen_below; /* all its processes are in frozen child cgroups */
-	bool was_idle, was_throttled;
+	bool was_idle;
+	struct throttle_counts throttles;
 	bool has_kills;
 	uint64_t kills_below,
 		last_kills_below; /* in v1 child cgroups: ever, and in those that exist */
