@@ -60,7 +60,7 @@ static struct limit find_limit(const struct source_env *env, const struct unit *
  */
 static void read_cpu_limit(int fd, bool on_v2, struct limit *limit)
 {
-	uint64_t quota_us = 0, period_us = 0, throttles = 0;
+	uint64_t quota_us = 0, period_us = 0, throttles = 0, before;
 	char text[512];
 
 	/* "max" and -1, which mean no limit, leave the quota at 0. */
@@ -74,7 +74,8 @@ static void read_cpu_limit(int fd, bool on_v2, struct limit *limit)
 	if (quota_us > 0 && file_read_small(fd, "cpu.stat", text, sizeof(text)) > 0)
 		text_find_number(text, "nr_throttled ", &throttles);
 	limit->value = period_us > 0 ? (quota_us * 1000 + period_us / 2) / period_us : 0;
-	throttles -= MIN(throttles, TAKE(limit->seen->by_level[limit->level], (uint32_t)throttles));
+	before = TAKE(limit->seen->by_level[limit->level], (uint32_t)throttles);
+	throttles -= MIN(throttles, before);
 	limit->rank = UINT64_MAX - throttles * period_us * (limit->level == 0 ? 2 : 1);
 }
 
