@@ -12,8 +12,10 @@
 #define LINK_OF_WAIT 0.25
 /* A unit takes turns with the holder if the waiter waits for it, too, this share as long. */
 #define TURNS_OF_WAIT 0.1
-/* A wait that was this share as long before the link doubled does not come from the link. */
+/* A wait that was this share as long before another doubled is older than that. */
 #define OLDER_OF_WAIT 0.8
+/* From this share of the wait on, the holder has hardly run. */
+#define STARVED_OF_WAIT 0.8
 
 /* A wait for a holder. */
 struct waiter {
@@ -42,10 +44,17 @@ static bool is_in_chain(const struct diagnosis *diagnosis, const struct wait_sha
 }
 
 /* False if what is usual is not known. */
-static bool is_older_than(const struct wait_share *wait, const struct wait_share *link)
+static bool is_older_than(const struct wait_share *wait, const struct wait_share *other)
 {
 	return wait->usual_seconds >= OLDER_OF_WAIT * wait->seconds &&
-	       link->usual_seconds <= link->seconds / 2;
+	       other->usual_seconds <= other->seconds / 2;
+}
+
+/* Whoever has always slowed the holder's unit a little is not why it now holds the lock. */
+static bool is_bystander(const struct waiter *waiter, const struct wait_share *link)
+{
+	return (link->culprit || link->host) && is_older_than(link, waiter->share) &&
+	       link->seconds < STARVED_OF_WAIT * held_seconds(waiter, waiter->units->frame);
 }
 
 static bool may_explain(const struct waiter *waiter, const struct wait_share *share)
@@ -54,7 +63,7 @@ static bool may_explain(const struct waiter *waiter, const struct wait_share *sh
 	bool holds_itself = waiter->share->finding.cause == CAUSE_SELF;
 
 	if (share->finding.is_stand_in || share->finding.takes_turns ||
-	    is_older_than(waiter->share, share))
+	    is_older_than(waiter->share, share) || is_bystander(waiter, share))
 		return false;
 	/* Threads that crowd at a lock crowd at the CPUs and at other locks as a result. */
 	if (holds_itself && share->finding.cause == CAUSE_SELF &&

@@ -107,6 +107,18 @@ static void test_a_wait_that_was_as_long_before_the_link_has_no_root(_unused_ vo
 	assert_int_equal(links(&evidence, "web"), 1);
 }
 
+static void test_who_slowed_the_holder_before_is_no_root(_unused_ void **state)
+{
+	struct frame *sum = lock_frame(0, 3, 1), *usual = lock_frame(-60, 60, 0);
+	struct evidence evidence = { sum, .usual = usual };
+
+	scene_wait_for_cpu(sum, DB, CRON, 1.5, 3e-3);
+	assert_int_equal(links(&evidence, "web"), 1);
+	scene_wait_for_cpu(usual, DB, CRON, 30, 3e-3);
+	assert_int_equal(links(&evidence, "web"), 0);
+	assert_lacks(scene_why(&evidence, "cron"), "web");
+}
+
 static void test_a_wait_at_another_time_is_no_link(_unused_ void **state)
 {
 	struct evidence *range = NULL;
@@ -258,6 +270,7 @@ int main(void)
 		SCENE_TEST(test_triage_names_the_root),
 		SCENE_TEST(test_small_and_ordinary_waits_are_no_link),
 		SCENE_TEST(test_a_wait_that_was_as_long_before_the_link_has_no_root),
+		SCENE_TEST(test_who_slowed_the_holder_before_is_no_root),
 		SCENE_TEST(test_a_wait_at_another_time_is_no_link),
 		SCENE_TEST(test_a_cycle_ends),
 		SCENE_TEST(test_units_that_take_turns_have_no_root),
