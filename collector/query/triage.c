@@ -64,8 +64,8 @@ static bool waits_for_itself(const struct diagnosis *diagnosis)
 }
 
 /*
- * OOM kills and freezes come first. A hog waits too, for its own threads or for its victims. It
- * comes late, with `other`, which is no one workload, and last if a victim names it. Otherwise a
+ * OOM kills and freezes come first. A hog waits too, for its own threads, the host or its victims.
+ * It comes late, with `other`, which is no one workload, and last if a victim names it. Otherwise a
  * wait that has risen goes ahead.
  */
 static int urgency(const struct diagnosis *diagnosis)
@@ -77,6 +77,7 @@ static int urgency(const struct diagnosis *diagnosis)
 	if (waits_for_itself(diagnosis) && diagnosis->is_culprit)
 		return -1;
 	if (waits_for_itself(diagnosis) || diagnosis_may_be_hog(diagnosis) ||
+	    (diagnosis->is_culprit && verdict->finding.cause != CAUSE_NEIGHBOUR) ||
 	    unit_set_at(diagnosis->units, 0)->kind == UNIT_OTHER)
 		return 0;
 	/* A unit that is new has no usual, and all its waits are news. */

@@ -92,6 +92,41 @@ static void test_a_light_newcomer_is_no_hog(_unused_ void **state)
 	assert_lacks(scene_why(&(struct evidence){ frame, .usual = usual }, "web"), "real victim");
 }
 
+static void test_a_hog_that_waits_for_the_host_comes_after_its_victim(_unused_ void **state)
+{
+	struct frame *frame = scene_frame(0, 3);
+	uint32_t web = scene_container(frame, "web", 0.1), hog = scene_container(frame, "hog", 0.5);
+
+	scene_wait_for_cpu(frame, web, hog, 0.6, 3e-3);
+	scene_waits(
+		frame,
+		(struct wait_row){ { hog }, WAIT_KIND_sched, CAUSE_SYSTEM, .culprit = FRAME_NONE },
+		6, 2000);
+	assert_first_victim(LIVE(frame), "web");
+}
+
+static struct frame *two_hogs_frame(double from, double seconds)
+{
+	struct frame *frame = scene_frame(from, seconds);
+	uint32_t web = scene_container(frame, "web", 0.2);
+
+	scene_wait_for_cpu(frame, web, scene_container(frame, "one", 0.4), 0.4 * seconds, 3e-3);
+	scene_wait_for_cpu(frame, web, scene_container(frame, "two", 0.4), 0.4 * seconds, 3e-3);
+	return frame;
+}
+
+static void test_the_usual_is_that_of_all_who_are_named(_unused_ void **state)
+{
+	struct evidence evidence = { two_hogs_frame(0, 3), .usual = two_hogs_frame(-60, 60) };
+	_cleanup_(triage_done) struct triage triage = {};
+	_cleanup_(buf_done) struct buf text = {};
+
+	assert_int_equal(triage_make(&evidence, scene_diagnose(&evidence, NULL)->units, &triage),
+			 0);
+	write_triage(&triage, 80, &text);
+	assert_contains(text.data, "For 2.40 s (usually 2.40 s)");
+}
+
 static void test_a_crowded_node(_unused_ void **state)
 {
 	_cleanup_(triage_done) struct triage triage = {};
@@ -119,6 +154,8 @@ int main(void)
 		SCENE_TEST(test_who_came_with_the_trouble_is_the_hog),
 		SCENE_TEST(test_a_server_with_many_threads_can_be_the_victim),
 		SCENE_TEST(test_a_light_newcomer_is_no_hog),
+		SCENE_TEST(test_a_hog_that_waits_for_the_host_comes_after_its_victim),
+		SCENE_TEST(test_the_usual_is_that_of_all_who_are_named),
 		SCENE_TEST(test_a_crowded_node),
 	};
 

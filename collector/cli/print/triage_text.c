@@ -29,14 +29,16 @@ void write_triage_summary(const struct triage *triage, struct buf *out)
 static void write_details(const struct diagnosis *victim, struct buf *text)
 {
 	const struct wait_share *verdict = diagnosis_verdict(victim);
-	double longest = victim->resources[verdict->resource].load.longest;
+	double longest = victim->resources[verdict->resource].load.longest, usual = 0;
 
+	array_for_each(share, &victim->shares)
+		usual += share->is_verdict ? share->usual_seconds : 0;
 	buf_printf(text, "%s %s%s",
 		   verdict->finding.is_stand_in ? "Pressure, a stand-in, for" : "For",
 		   victim->sums.waits[verdict->resource].is_estimate ? "an estimated " : "",
 		   SECONDS(victim->verdict_seconds));
-	if (verdict->rise_seconds == 0 && verdict->usual_seconds > 0)
-		buf_printf(text, " (usually %s)", SECONDS(verdict->usual_seconds));
+	if (verdict->rise_seconds == 0 && usual > 0)
+		buf_printf(text, " (usually %s)", SECONDS(usual));
 	if (longest > 0 && !verdict->finding.is_stand_in)
 		buf_printf(text, ", at most %s at a time", SECONDS(longest));
 	buf_add_text(text, ".");
