@@ -15,6 +15,9 @@
 /* The values on which threads wait for a contended mutex. Condition variables wait otherwise. */
 #define GLIBC_MUTEX_CONTENDED 2
 #define MUSL_MUTEX_CONTENDED 0x80000010U
+/* A robust one holds this and its owner's thread id, and its futex is never private. */
+#define FUTEX_WAITERS 0x80000000U
+#define PID_LIMIT (1U << 22)
 /* More than glibc's struct pthread. */
 #define GLIBC_THREAD_BYTES 4096
 
@@ -73,7 +76,9 @@ static __always_inline bool waits_for_mutex(__u64 task, const struct syscall *ca
 		return true;
 	if (command != FUTEX_WAIT)
 		return false;
-	if (value == GLIBC_MUTEX_CONTENDED)
+	if (value == GLIBC_MUTEX_CONTENDED ||
+	    (!(call->args[1] & FUTEX_PRIVATE) && value > FUTEX_WAITERS &&
+	     value <= FUTEX_WAITERS + PID_LIMIT && value != MUSL_MUTEX_CONTENDED))
 		return runs_glibc((const void *)task);
 	return value == MUSL_MUTEX_CONTENDED;
 }

@@ -177,7 +177,8 @@ static double least_rise(const struct baseline *baseline, int resource)
 	for (int other = 0; other < WAIT_KINDS; other++) {
 		bool has_baseline = has_calm(baseline, other) || !isnan(all[other].usual_seconds);
 
-		if (other != resource && all[other].in_trouble)
+		if (other != resource && all[other].in_trouble &&
+		    !resource_words(other)->may_be_parking)
 			others += (has_baseline ? RISE_OF_OTHERS : RISE_OF_UNCOMPARED) *
 				  (all[other].load.costly + all[other].load.stand_in);
 	}

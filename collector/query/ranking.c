@@ -5,6 +5,7 @@
  */
 #include "query/ranking.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -102,8 +103,12 @@ static bool have_one_cause(const struct wait_share *a, const struct wait_share *
 	return a->resource == b->resource && a->finding.cause == b->finding.cause;
 }
 
+/* Threads that may only be parked come first if that is new, or if nothing else is wrong. */
 static double weight(const struct wait_share *share, bool by_rise)
 {
+	if (!by_rise && share->finding.is_endless &&
+	    resource_words(share->resource)->may_be_parking)
+		return DBL_EPSILON * share->costly_seconds;
 	return by_rise ? share->rise_seconds : share->costly_seconds;
 }
 

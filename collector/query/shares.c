@@ -78,6 +78,7 @@ static void set_finding(struct wait_share *share, const struct diagnosis *diagno
 	share->finding.has_culprit = share->culprit;
 	share->finding.culprit_platform =
 		share->culprit ? unit_platform(share->culprit) : PLATFORM_CGROUP;
+	share->finding.is_endless = wait_row_count(&diagnosis->sums.waits[share->resource]) == 0;
 	share->finding.is_measured = kind_saw_all(&diagnosis->sums, share->resource);
 }
 

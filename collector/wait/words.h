@@ -25,6 +25,7 @@ struct wait_finding {
 	enum platform platform, culprit_platform;
 	bool has_culprit; /* with a name */
 	bool takes_turns; /* most of it is the short waits of normal work */
+	bool is_endless;  /* no wait of this kind has ended */
 	bool is_stand_in; /* it comes from the cgroup's files, and not from timed waits */
 	bool is_measured; /* the kind timed this unit's waits throughout */
 };
@@ -36,6 +37,7 @@ struct wait_words {
 	int column_order;     /* the lowest stands leftmost */
 	bool is_always_shown; /* the others have a column only while some unit waits */
 	bool has_holder;      /* the culprit holds something, and may be waiting itself meanwhile */
+	bool may_be_parking;  /* programs also put idle threads to sleep that way */
 	bool has_devices;     /* its site rows are the requests to the device in site_labels[0] */
 	bool has_rivals;      /* all who want it wait alike, so a hog can look like a victim */
 	bool leads_to_oom_kills; /* its limit is the one that an OOM kill enforces */

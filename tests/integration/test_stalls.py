@@ -173,11 +173,12 @@ def test_handovers_are_followed_on_many_files_at_once(agent, cgroups, tmp_path):
                                culprit_id=second.path) > 0.93 * 64 * held
 
 
-def test_a_mutex_that_is_never_unlocked(agent, cgroups):
+@pytest.mark.parametrize("step, cause", [("mutex", "self"), ("robust", "unknown")])
+def test_a_mutex_that_is_never_unlocked(agent, cgroups, step, cause):
     unit = cgroups.container()
-    unit.spawn(workload("waiter"), "-t", 2, "-u", FOR_EVER_US, "mutex", "sleep")
+    unit.spawn(workload("waiter"), "-t", 2, "-u", FOR_EVER_US, step, "sleep")
     agent.wait(lambda metrics: metrics.total(BLAME, id=unit.path, resource="mutex") > 0)
-    assert_stuck(why(agent, unit), "mutex", "self")
+    assert_stuck(why(agent, unit), "mutex", cause)
 
 
 def test_an_uninterruptible_sleep_has_its_function(agent, cgroups):

@@ -183,6 +183,34 @@ static void test_a_neighbour_costs_a_unit_at_its_limit_nothing(_unused_ void **s
 			   "db waits for a CPU because of neighbour batch.");
 }
 
+static struct frame *parked_frame(double from, double seconds, double for_hog)
+{
+	struct frame *frame = scene_frame(from, seconds);
+	uint32_t cache = scene_container(frame, "cache", 0.3);
+
+	frame_add_wait(frame, &(struct wait_row){ { cache },
+						  WAIT_KIND_mutex,
+						  CAUSE_SELF,
+						  .culprit = FRAME_NONE,
+						  .ns = 8 * frame->duration_ns,
+						  .max_ns = 900e9 });
+	if (for_hog > 0)
+		scene_wait_for_cpu(frame, cache, scene_container(frame, "hog", 0.7),
+				   for_hog * seconds, 3e-3);
+	return frame;
+}
+
+static void test_threads_that_are_parked_on_a_mutex_hide_no_hog(_unused_ void **state)
+{
+	struct evidence evidence = { parked_frame(0, 3, 0.2) };
+
+	assert_string_equal(scene_culprit(scene_diagnose(&evidence, "cache")), "hog");
+	evidence.usual = parked_frame(-600, 600, 0);
+	assert_string_equal(scene_culprit(scene_diagnose(&evidence, "cache")), "hog");
+	assert_contains(scene_why(LIVE(evidence.usual), "cache"),
+			"a deadlock, or else the program parks");
+}
+
 static void test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline(_unused_ void **state)
 {
 	struct evidence *range = NULL;
@@ -347,6 +375,7 @@ int main(void)
 		SCENE_TEST(test_a_range_beyond_the_frames_is_a_gap),
 		SCENE_TEST(test_a_wait_that_has_not_ended_shows_by_its_pressure),
 		SCENE_TEST(test_what_rose_comes_first),
+		SCENE_TEST(test_threads_that_are_parked_on_a_mutex_hide_no_hog),
 		SCENE_TEST(test_a_neighbour_costs_a_unit_at_its_limit_nothing),
 		SCENE_TEST(test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline),
 		SCENE_TEST(test_a_small_newcomer_does_not_hide_an_old_hog),

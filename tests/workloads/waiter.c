@@ -10,6 +10,7 @@
  *   vfork          wait for a child that sleeps for -u microseconds
  *   flock, fcntl   lock -l; fcntl locks 100 bytes at -o
  *   mutex          lock a pthread mutex that all threads share
+ *   robust         the same with a robust one
  *   idle           wait on a condition variable for ever
  *
  *   -b BYTES  a block (4096)    -t N  threads (1)    -p MICROSECONDS  pause between steps (0)
@@ -203,6 +204,23 @@ static void release_mutex(struct thread *thread)
 	pthread_mutex_unlock(&mutex);
 }
 
+static void make_robust(void)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&mutex, &attributes);
+}
+
+static void take_robust(struct thread *thread)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, make_robust);
+	take_mutex(thread);
+}
+
 static void do_idle(struct thread *thread)
 {
 	static pthread_cond_t work = PTHREAD_COND_INITIALIZER;
@@ -225,6 +243,7 @@ static const struct step steps[] = {
 	{ "flock", take_flock, release_flock },
 	{ "fcntl", take_range, release_range },
 	{ "mutex", take_mutex, release_mutex },
+	{ "robust", take_robust, release_mutex },
 	{ "idle", do_idle },
 };
 

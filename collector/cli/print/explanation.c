@@ -213,6 +213,10 @@ static void write_why_first(const struct diagnosis *diagnosis, struct buf *text)
 	else if (diagnosis->resources[first->resource].is_at_limit)
 		buf_add_text(text, "It used all that its limit allows, so without the others it "
 				   "would only wait longer for that. ");
+	else if (longest->finding.is_endless && resource_words(longest->resource)->may_be_parking)
+		buf_add_text(
+			text,
+			"The longest bar may be idle threads, since none of its waits ended. ");
 	else if (longest->costly_seconds < first->costly_seconds)
 		buf_add_text(text, "The longest bar is mostly the short waits of normal work. ");
 }
