@@ -3,12 +3,16 @@
  * Times what interrupts and the hypervisor take from the task that has a CPU.
  *
  * A softirq that handles packets is blamed on the owner of one of them, picked at random. That is
- * the cgroup of the socket that sent it, or else the container whose network namespace it arrives
- * in. An interrupt that completes block requests is split among their owners.
+ * the cgroup of the socket that sent it, or the container that has its source address, or else the
+ * one whose network namespace it arrives in. An interrupt that completes block requests is split
+ * among their owners.
  */
 #pragma once
 
 #include "bpf/stalls_tables.bpf.h"
+
+#include <bpf/bpf_endian.h>
+#include <linux/if_ether.h>
 
 #define TCP_TIME_WAIT 6
 #define TCP_NEW_SYN_RECV 12
@@ -18,6 +22,9 @@
  */
 #define OWN_PACKETS_MAX 8
 #define RQCF_REQ_SKIP 1
+#define SOURCE_SLOTS 2048
+#define IPV4_SOURCE_OFFSET 12
+#define IPV6_SOURCE_OFFSET 8
 /* The run queue's clock and ours drift apart, so they are compared anew. */
 #define COMPARED_EVERY_NS 10000000
 #define COMPARISON_LASTS_NS 1000000000
@@ -55,6 +62,12 @@ struct {
 	__type(key, __u64);
 	__type(value, __u64);
 } namespace_owners SEC(".maps");
+
+/*
+ * Routing and a bridge's netfilter take a packet's socket away. Each word has a hash of an address
+ * that a container has sent from, and below that the low half of its namespace's cookie.
+ */
+ARRAY_MAP(source_namespaces, __u64, SOURCE_SLOTS);
 
 volatile __u32 interrupt_epoch = 0; /* changes when this part starts or stops */
 
@@ -234,14 +247,43 @@ static __noinline __u64 namespace_owner(__u64 cookie)
 	return owner ? *owner : 0;
 }
 
+/* 0 unless it is an IP packet. Its data starts with that header when a device passes it up. */
+static __always_inline __u32 source_hash(const struct sk_buff *packet)
+{
+	const unsigned char *header = BPF_CORE_READ(packet, data);
+	__u64 address[2] = {};
+
+	if (packet->protocol == bpf_htons(ETH_P_IP))
+		bpf_probe_read_kernel(address, sizeof(__u32), header + IPV4_SOURCE_OFFSET);
+	else if (packet->protocol == bpf_htons(ETH_P_IPV6))
+		bpf_probe_read_kernel(address, sizeof(address), header + IPV6_SOURCE_OFFSET);
+	return address[0] | address[1] ? hash_add(hash_add(0, address[0]), address[1]) >> 32 : 0;
+}
+
 /* Of the containers in a pod, the one that talks to the outside is likely the one that is talked
- * to. */
-static __noinline void namespace_learn_sender(__u64 cookie, __u64 cgroup)
+ * to. The host's namespace has no owner, and its addresses stand for many senders. */
+static __noinline void namespace_learn_sender(__u64 cookie, __u64 cgroup, __u32 source)
 {
 	__u64 *owner = bpf_map_lookup_elem(&namespace_owners, &cookie);
+	__u64 *known = SLOT_OF(&source_namespaces, source, SOURCE_SLOTS);
+	__u64 word = (__u64)source << 32 | (__u32)cookie;
 
 	if (owner && *owner != cgroup)
 		*owner = cgroup;
+	if (owner && source && known && *known != word)
+		*known = word;
+}
+
+/* A task's own traffic is its work, whoever has sent it. */
+static __noinline __u64 owner_without_socket(__u64 arrives_in, __u32 source)
+{
+	const __u64 *known = SLOT_OF(&source_namespaces, source, SOURCE_SLOTS);
+	__u64 receiver = namespace_owner(arrives_in), word = known ? *known : 0;
+
+	if (!source || word >> 32 != source ||
+	    receiver == task_cgroup_id((const void *)current_task()))
+		return receiver;
+	return namespace_owner((__u32)word) ?: receiver;
 }
 
 static __always_inline __u64 packet_owner(const struct sk_buff *packet)
@@ -254,15 +296,17 @@ static __always_inline __u64 packet_owner(const struct sk_buff *packet)
 	    socket->__sk_common.skc_state != TCP_TIME_WAIT &&
 	    socket->__sk_common.skc_state != TCP_NEW_SYN_RECV)
 		sender = socket->sk_cgrp_data.cgroup->kn->id;
-	if (!socket || sender <= ROOT_CGROUP_ID)
+	if (!socket)
+		return owner_without_socket(arrives_in, source_hash(packet));
+	if (sender <= ROOT_CGROUP_ID)
 		return namespace_owner(arrives_in);
 	sent_in = socket->__sk_common.skc_net.net->net_cookie;
 	/* A socket knows only its v2 cgroup, which for a container without one is its runtime's. */
 	pair = with_v1_ids ? namespace_owner(sent_in) : 0;
 	if (cgroup_id_is_pair(pair) && !((pair ^ sender) & CGROUP_ID_LOW_BITS))
-		return pair;
+		sender = pair;
 	if (sent_in != arrives_in)
-		namespace_learn_sender(sent_in, sender);
+		namespace_learn_sender(sent_in, sender, source_hash(packet));
 	return sender;
 }
 

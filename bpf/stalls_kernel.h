@@ -249,6 +249,8 @@ struct sock {
 struct sk_buff {
 	struct net_device *dev;
 	struct sock *sk;
+	unsigned char *data;
+	__u16 protocol;
 };
 
 #pragma clang attribute pop

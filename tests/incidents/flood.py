@@ -71,8 +71,12 @@ def start(stage):
     return receiver, sender
 
 
-def start_routed(stage):
-    """A namespace stands in for the node's, and a sender in no container for the outside."""
+def start_routed(stage, sender=None):
+    """A namespace stands in for the node's. Returns the container that receives the packets.
+
+    They come from the given container, and are steered after the routing. Or a sender in no
+    container stands in for the outside.
+    """
     receiving, routing, sending = (_namespace(stage) for _ in range(3))
     receiver = stage.container("receiver")
     with inside(routing):
@@ -80,14 +84,21 @@ def start_routed(stage):
         _link_to(receiving, "pod0")
         _bring_up(FAR_ROUTER)
         _bring_up(SENDER, "pod0")
-        _steer_to(VICTIM_CPU)
+        if not sender:
+            _steer_to(VICTIM_CPU)
         run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
     with inside(receiving):
         _bring_up(RECEIVER)
         run("ip", "route", "add", "default", "via", SENDER)
+        if sender:
+            _steer_to(VICTIM_CPU)
         stage.start_ready(receiver, "unshare", "--pid", "--kill-child", *RECEIVE, cpu=OTHER_CPU)
     with inside(sending):
         _bring_up(FAR_SENDER)
         run("ip", "route", "add", "default", "via", FAR_ROUTER)
-        stage.start_in_root("nice", "-n", -20, *SEND, ROUTED_BURST, 0.001, BOUNDED_SECONDS)
+        if sender:
+            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, BURST,
+                              0.001 * SLOWNESS, cpu=OTHER_CPU)
+        else:
+            stage.start_in_root("nice", "-n", -20, *SEND, ROUTED_BURST, 0.001, BOUNDED_SECONDS)
     return receiver

@@ -25,6 +25,18 @@ def interrupt_from_outside(stage):
 
 
 @case()
+def interrupt_routed_between_pods(stage):
+    """The packets have lost their socket on the way. Only their sender is guilty."""
+    stage.extras()
+    clock = stage.timed_victim("-u", 10_000, "gaps")
+    ticks = stage.alone(clock)
+    sender = stage.container("sender")
+    flood.start_routed(stage, sender)
+    stage.expect("interrupt", "neighbour", sender, clock=clock, unloaded=ticks)
+    stage.measure()
+
+
+@case()
 def interrupt_nginx(stage):
     stage.extras()
     servers.nginx(stage)
