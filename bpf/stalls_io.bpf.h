@@ -16,8 +16,10 @@
 #define MEDIUM_REQUEST_BYTES (128 << 10)
 /* A task's disk is forgotten once it has slept this often for other reasons. */
 #define DISK_KEPT_SLEEPS 2
-/* A limit lets some request through at least this often. */
-#define LIMIT_PAUSE_MAX_NS 2000000000ULL
+/* A limit lets some request through at least this often, or if it is very low, by the second. */
+#define LIMIT_PAUSE_NS 2000000000ULL
+#define LOW_LIMIT_PAUSE_NS 10000000000ULL
+#define RELEASE_BURST_NS 10000000
 /* The first bytes of work queues' names, as little-endian numbers. */
 #define QUEUE_KTHROTLD 0x646c746f7268746bULL
 #define QUEUE_LOOP 0x706f6f6cU
@@ -132,6 +134,22 @@ static __always_inline __u32 loop_number(__u64 name)
 	return number + 1;
 }
 
+/* Several requests can go at once, so only a real gap tells how long the next may be. */
+static __always_inline void note_release(struct io_group *group, const struct bio *bio,
+					 const struct open_request *request)
+{
+	__u64 gap_ns = ns_between(group->released_at_ns, request->started_ns);
+
+	if (gap_ns > LIMIT_PAUSE_NS / 2 && gap_ns < LOW_LIMIT_PAUSE_NS)
+		group->pause_max_ns = 2 * gap_ns;
+	else if (gap_ns > RELEASE_BURST_NS || !group->pause_max_ns)
+		group->pause_max_ns = LIMIT_PAUSE_NS;
+	group->released_at_ns = request->started_ns;
+	group->limited_disk = request->key.disk;
+	if ((bio->bi_opf & REQ_OP_MASK) == REQ_OP_WRITE)
+		group->write_released_at_ns = request->started_ns;
+}
+
 static __always_inline void describe_proxy(const struct bio *bio, struct open_request *request)
 {
 	const struct task_note *note = note_find(current_task()->pid);
@@ -145,10 +163,8 @@ static __always_inline void describe_proxy(const struct bio *bio, struct open_re
 	/* No tracepoint shows who submits a bio that a limit holds back. */
 	if (!group && queue == QUEUE_KTHROTLD)
 		group = io_group_find(io_group_enter(serial, 0));
-	if (group && queue == QUEUE_KTHROTLD) {
-		group->released_at_ns = request->started_ns;
-		group->limited_disk = request->key.disk;
-	}
+	if (group && queue == QUEUE_KTHROTLD)
+		note_release(group, bio, request);
 	request->key.loop = loop_number(queue);
 	if (note && note->works_for)
 		request->key.owner = note->works_for;
@@ -341,7 +357,7 @@ __noinline __u64 io_limiting_group(void)
 	__u64 bytes;
 
 	if (!bpf_core_field_exists(task->ioac.read_bytes) || !group || !group->released_at_ns ||
-	    ns_between(group->released_at_ns, bpf_ktime_get_ns()) > LIMIT_PAUSE_MAX_NS)
+	    ns_between(group->released_at_ns, bpf_ktime_get_ns()) > group->pause_max_ns)
 		return 0;
 	bytes = task->ioac.read_bytes + task->ioac.write_bytes;
 	note = bytes ? note_claim(task->pid) : NULL;
@@ -366,7 +382,11 @@ __noinline __u64 io_add_limited(const struct open_stall *stall, __u64 now_ns, bo
 	if (!group || !group->released_at_ns)
 		return stall->since_ns;
 	until_ns = group->released_at_ns;
-	if (!has_ended && now_ns - until_ns < LIMIT_PAUSE_MAX_NS)
+	if (!has_ended && now_ns - until_ns < group->pause_max_ns)
+		until_ns = now_ns;
+	/* A writer is paused for no one request, but to the pace at which its pages are written. */
+	if (stall->key.reason == STALL_DISK_DIRTY &&
+	    now_ns - group->write_released_at_ns < group->pause_max_ns)
 		until_ns = now_ns;
 	if (until_ns <= stall->since_ns || until_ns > now_ns)
 		return stall->since_ns;

@@ -28,6 +28,8 @@ struct io_group {
 	__u64 owner;
 	__u64 shared_at_ns;   /* when its owner last changed */
 	__u64 released_at_ns; /* when its limit last let a request go that it had held back */
+	__u64 write_released_at_ns;
+	__u64 pause_max_ns; /* without a release for longer, it holds none any more */
 	__u64 limited_disk;
 };
 

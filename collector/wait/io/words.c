@@ -6,9 +6,9 @@
 static const char *const limits[PLATFORMS] = {
 	[PLATFORM_CGROUP] = "io.max",
 	[PLATFORM_POD] = "its runtime's block I/O class",
-	[PLATFORM_DOCKER] = "`--device-read-bps` and its like",
-	[PLATFORM_PODMAN] = "`--device-read-bps` and its like",
-	[PLATFORM_SERVICE] = "IOReadBandwidthMax= and its like",
+	[PLATFORM_DOCKER] = "`--device-{read,write}-{bps,iops}`",
+	[PLATFORM_PODMAN] = "`--device-{read,write}-{bps,iops}`",
+	[PLATFORM_SERVICE] = "IOReadBandwidthMax=, IOWriteBandwidthMax= and their like",
 };
 
 static int64_t stand_in(const struct usage *usage, _unused_ enum cause *cause)
@@ -55,7 +55,10 @@ static void advise(const struct wait_finding *finding, struct buf *out)
 	else if (finding->cause == CAUSE_NEIGHBOUR || finding->cause == CAUSE_SYSTEM)
 		advise_on_culprit(finding, out);
 	else if (finding->cause == CAUSE_QUOTA)
-		buf_printf(out, "Raise or remove its I/O limit (%s).", limits[finding->platform]);
+		buf_printf(out,
+			   "Raise or remove its I/O limit (%s). If it has none, it shares that of "
+			   "a cgroup above.",
+			   limits[finding->platform]);
 	else if (finding->cause == CAUSE_SELF)
 		buf_add_text(
 			out,
@@ -67,8 +70,8 @@ static void advise(const struct wait_finding *finding, struct buf *out)
 			"No one container or service explains why the disk is slow. Look at "
 			"its whole load (`iostat -x`), its health, and its provider's limits.");
 	else
-		buf_add_text(out, "It is not known to wait for a local disk. Look at its network "
-				  "filesystems.");
+		buf_add_text(out, "These waits are for no one local disk, as in sync() or on a "
+				  "network filesystem.");
 }
 
 static void name_site(const struct labels *site, struct buf *out)

@@ -1,6 +1,7 @@
 """Waits for a disk."""
 
 import os
+from pathlib import Path
 
 import aggressors
 import disks
@@ -8,7 +9,7 @@ import servers
 from cases import case
 from disks import MIB
 from harness import IN_GUEST
-from stage import SLOWNESS
+from stage import SLOWNESS, VICTIM_CPU
 
 
 def reader(stage, file=None):
@@ -65,6 +66,24 @@ def io_limit(stage):
     unloaded = stage.alone(clock)
     stage.victim.limit_reads(stage.disks.number, 20)
     stage.expect("io", "quota", clock=clock, unloaded=unloaded)
+    stage.measure()
+
+
+@case(guest_only=True)
+def io_limit_on_writeback(stage):
+    """Only cgroup v2 limits writeback. The other writer dirties no pages, and is innocent."""
+    stage.extras("disk")
+    victim = stage.container("victim")
+    victim.limit_memory(64 * MIB)
+    Path(victim.file("io", "io.max")).write_text(f"{stage.disks.number} wbps={MIB}")
+    stage.devices.callback(disks.drop_cache, stage.disks.data("dirty"))
+    stage.start(victim, "sh", "-c", 'while dd if=/dev/zero of="$0" bs=1M count=128 status=none '
+                "conv=notrunc; do :; done", stage.disks.data("dirty"), cpu=VICTIM_CPU)
+    stage.stack.callback(Path(victim.file("io", "io.max")).write_text,
+                         f"{stage.disks.number} wbps=max")
+    aggressors.fio_direct(stage, "randwrite")
+    stage.alone()
+    stage.expect("io", "quota")
     stage.measure()
 
 
