@@ -172,7 +172,7 @@ void unit_state_read(const struct source_env *env, struct unit *unit, struct uni
 		return;
 	if (hints.has_changed && is_v2(env, HIERARCHY_UNITS))
 		read_events(env, unit, state);
-	if (unit->kind == UNIT_CONTAINER && cgroupfs_unit_is_v2(env->cgroupfs, unit))
+	if (cgroupfs_unit_is_v2(env->cgroupfs, unit))
 		follow_children(env, unit, state, hints.was_idle);
 	if (!is_v2(env, HIERARCHY_FREEZER) &&
 	    (hints.was_idle || state->is_frozen_v1 || !before.has_freezer ||

@@ -22,6 +22,16 @@ static bool is_shared(const struct wait_finding *finding)
 	return usage_figure(finding->usage, USAGE_MEMORY_LIMIT_LEVEL) > 0;
 }
 
+/* The limit that kills is read with the working set, so a lower one is memory.high. */
+static bool is_high(const struct wait_finding *finding)
+{
+	int64_t bytes = usage_figure(finding->usage, USAGE_MEMORY_LIMIT_BYTES);
+	int64_t max = usage_figure(finding->usage, USAGE_MEMORY_MAX_BYTES);
+
+	return bytes > 0 && !is_shared(finding) &&
+	       usage_has(finding->usage, USAGE_WORKING_SET_BYTES) && (max <= 0 || bytes < max);
+}
+
 static void name_limit(const struct wait_finding *finding, struct buf *out)
 {
 	int64_t bytes = usage_figure(finding->usage, USAGE_MEMORY_LIMIT_BYTES);
@@ -29,7 +39,7 @@ static void name_limit(const struct wait_finding *finding, struct buf *out)
 
 	if (bytes > 0)
 		snprintf(amount, sizeof(amount), "%.0f MiB", (double)bytes / (1 << 20));
-	write_limit(finding, "memory", amount,
+	write_limit(finding, is_high(finding) ? "memory.high" : "memory", amount,
 		    usage_figure(finding->usage, USAGE_MEMORY_LIMIT_LEVEL), out);
 }
 
@@ -37,6 +47,9 @@ static void advise(const struct wait_finding *finding, struct buf *out)
 {
 	if (finding->cause == CAUSE_QUOTA && is_shared(finding))
 		advise_on_shared_limit(out);
+	else if (finding->cause == CAUSE_QUOTA && is_high(finding))
+		buf_printf(out, "Raise its %s, or make it use less.",
+			   finding->platform == PLATFORM_SERVICE ? "MemoryHigh=" : "memory.high");
 	else if (finding->cause == CAUSE_QUOTA)
 		buf_printf(out, "%s, or make it use less.",
 			   advice_on_memory_limit(finding->platform));
