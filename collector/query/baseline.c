@@ -11,6 +11,11 @@
 #define CALM_OF_RANGE 0.1
 /* Less of the usual than this says nothing. */
 #define USUAL_MIN_SECONDS 5
+/*
+ * A shorter usual may hold the start of the trouble, and does not show that a wait is old. And a
+ * shorter rise is weighed against this much of the other waits.
+ */
+#define TELLING_SECONDS 30
 /* Ordinary waits that rose are trouble if the unit now gets less than this of its usual CPU time.
  */
 #define SLOWED_OF_USUAL 0.8
@@ -46,6 +51,7 @@ static void compare_with_usual(struct baseline *baseline)
 		return;
 	sums_make(diagnosis->evidence.usual, diagnosis->units, &usual);
 	lived = lifetime_share(&usual);
+	baseline->usual_seconds = lived * frame_seconds(usual.frame);
 	baseline->usual_cpus = sums_usage_rate(&usual, USAGE_CPU_NS) / lived;
 	for (int resource = 0; resource < WAIT_KINDS; resource++) {
 		struct resource_diagnosis *now = &diagnosis->resources[resource];
@@ -175,7 +181,9 @@ static double least_rise(const struct baseline *baseline, int resource)
 	double costly = all[resource].load.costly + all[resource].load.stand_in, others = 0;
 
 	for (int other = 0; other < WAIT_KINDS; other++) {
-		bool has_baseline = has_calm(baseline, other) || !isnan(all[other].usual_seconds);
+		bool has_baseline =
+			has_calm(baseline, other) || (!isnan(all[other].usual_seconds) &&
+						      baseline->usual_seconds >= TELLING_SECONDS);
 
 		if (other != resource && all[other].in_trouble &&
 		    !resource_words(other)->may_be_parking)
@@ -184,7 +192,9 @@ static double least_rise(const struct baseline *baseline, int resource)
 	}
 	if (has_calm(baseline, resource)) {
 		costly = baseline->trouble_costly[resource];
-		others *= baseline->trouble_time[resource] / all[resource].load.seconds;
+		others *= fmin(fmax(baseline->trouble_time[resource], TELLING_SECONDS) /
+				       all[resource].load.seconds,
+			       1);
 	}
 	return fmax(RISE_OF_RESOURCE * costly, others);
 }

@@ -9,7 +9,7 @@
 struct baseline {
 	struct share_index *index;
 	struct diagnosis *diagnosis;
-	double usual_cpus;
+	double usual_seconds, usual_cpus; /* how long the units lived in it, and how busy */
 	/* For each resource: how long the slices in trouble are, and their costly waiting. */
 	double trouble_time[WAIT_KINDS], trouble_costly[WAIT_KINDS];
 };

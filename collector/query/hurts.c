@@ -116,27 +116,33 @@ static bool blames(const struct wait_share *share, const struct unit_set *culpri
 	return share->culprit && unit_set_has(culprits, share->culprit);
 }
 
-/* The part of the victim's verdict that those units are behind. */
-static double seconds_caused(const struct diagnosis *victim, const struct unit_set *culprits)
+/* The part of the victim's verdict that those units are behind, or a larger harm of theirs. */
+static struct hurt harm_done(const struct diagnosis *victim, const struct unit_set *culprits)
 {
-	double seconds = 0;
+	const struct wait_share *verdict = diagnosis_verdict(victim);
+	struct hurt hurt;
 
-	if (!victim->in_trouble || diagnosis_may_be_hog(victim))
-		return 0;
+	if (!verdict || diagnosis_may_be_hog(victim))
+		return (struct hurt){};
+	hurt = (struct hurt){ verdict->victim, verdict->resource };
 	array_for_each(share, &victim->shares)
 		if (share->is_verdict && blames(share, culprits))
-			seconds += share->seconds;
+			hurt.seconds += share->seconds;
 	if (blames(diagnosis_root(victim), culprits))
-		seconds = fmax(seconds, diagnosis_verdict(victim)->seconds);
-	return seconds;
+		hurt.seconds = fmax(hurt.seconds, verdict->seconds);
+	array_for_each(share, &victim->shares)
+		if (blames(share, culprits) && share->resource != verdict->resource &&
+		    victim->resources[share->resource].in_trouble &&
+		    share->costly_seconds > fmax(hurt.seconds, victim->verdict_seconds))
+			hurt = (struct hurt){ share->victim, share->resource, share->seconds };
+	return hurt;
 }
 
 static int examine(struct diagnosis *diagnosis, const struct unit_set *units)
 {
 	_cleanup_(diagnosis_done) struct diagnosis victim = {};
 	struct evidence evidence = diagnosis->evidence;
-	struct hurt *hurt;
-	double seconds;
+	struct hurt *hurt, found;
 	int err;
 
 	/* When its trouble began is not asked. */
@@ -144,14 +150,13 @@ static int examine(struct diagnosis *diagnosis, const struct unit_set *units)
 	err = diagnosis_make(&evidence, units, &victim);
 	if (err < 0)
 		return err;
-	seconds = seconds_caused(&victim, diagnosis->units);
-	if (seconds == 0)
+	found = harm_done(&victim, diagnosis->units);
+	if (found.seconds == 0)
 		return 0;
 	hurt = array_append(&diagnosis->hurts);
 	if (!hurt)
 		return -ENOMEM;
-	*hurt = (struct hurt){ victim.shares.items[0].victim, victim.shares.items[0].resource,
-			       seconds };
+	*hurt = found;
 	return 0;
 }
 

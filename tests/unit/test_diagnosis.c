@@ -211,6 +211,49 @@ static void test_threads_that_are_parked_on_a_mutex_hide_no_hog(_unused_ void **
 			"a deadlock, or else the program parks");
 }
 
+static struct frame *reader_frame(double from, double seconds, double for_build)
+{
+	struct frame *frame = scene_frame(from, seconds);
+	uint32_t db = scene_container(frame, "db", 0.1);
+
+	scene_blame(frame, db, WAIT_KIND_io, scene_container(frame, "bulk", 0.1), NULL,
+		    0.6 * seconds);
+	if (for_build > 0)
+		scene_wait_for_cpu(frame, db, scene_container(frame, "build", 0.5), for_build,
+				   3e-3);
+	return frame;
+}
+
+static void test_a_blip_does_not_pass_a_wait_that_fills_a_short_range(_unused_ void **state)
+{
+	struct evidence *range = NULL;
+
+	for (int at = 0; at < 5; at++)
+		range = scene_add_slice(reader_frame(at, 1, at == 4 ? 0.35 : 0));
+	range->usual = reader_frame(-7, 7, 0);
+	assert_string_equal(scene_culprit(scene_diagnose(range, "db")), "bulk");
+	range->usual = reader_frame(-600, 600, 0);
+	assert_string_equal(scene_culprit(scene_diagnose(range, "db")), "build");
+	assert_contains(scene_why(range, "bulk"), "hurt db (3.00 s waiting for disk I/O)");
+}
+
+static void test_memory_high_is_told_from_the_limit_that_kills(_unused_ void **state)
+{
+	struct frame *frame = scene_frame(0, 3);
+	uint32_t db = scene_container(frame, "db", 0.1);
+
+	scene_waits(
+		frame,
+		(struct wait_row){ { db }, WAIT_KIND_memory, CAUSE_QUOTA, .culprit = FRAME_NONE },
+		2, 100);
+	scene_usage(frame, db, USAGE_MEMORY_LIMIT_BYTES, 30 << 20);
+	scene_usage(frame, db, USAGE_WORKING_SET_BYTES, 30 << 20);
+	scene_usage(frame, db, USAGE_MEMORY_MAX_BYTES, 30 << 20);
+	assert_contains(scene_why(LIVE(frame), "db"), "Raise its memory limit (memory.max)");
+	scene_usage(frame, db, USAGE_MEMORY_MAX_BYTES, 500 << 20);
+	assert_contains(scene_why(LIVE(frame), "db"), "Raise its memory.high,");
+}
+
 static void test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline(_unused_ void **state)
 {
 	struct evidence *range = NULL;
@@ -375,6 +418,8 @@ int main(void)
 		SCENE_TEST(test_a_range_beyond_the_frames_is_a_gap),
 		SCENE_TEST(test_a_wait_that_has_not_ended_shows_by_its_pressure),
 		SCENE_TEST(test_what_rose_comes_first),
+		SCENE_TEST(test_a_blip_does_not_pass_a_wait_that_fills_a_short_range),
+		SCENE_TEST(test_memory_high_is_told_from_the_limit_that_kills),
 		SCENE_TEST(test_threads_that_are_parked_on_a_mutex_hide_no_hog),
 		SCENE_TEST(test_a_neighbour_costs_a_unit_at_its_limit_nothing),
 		SCENE_TEST(test_a_small_rise_does_not_pass_a_large_wait_without_a_baseline),
