@@ -2,7 +2,7 @@
 # build-image.sh ARCHIVE NAME:TAG PROGRAM [DIRECTORY]: an OCI archive that runs PROGRAM, made without
 # a daemon or a base image. It holds the program, the libraries that it loads, and the few data files
 # that they read. With DIRECTORY, it holds that directory's files instead, PROGRAM among them.
-# RUN_FLAG is a flag for the image's default command.
+# With AS_CADVISOR=1, every command in the image has cAdvisor's defaults.
 set -euo pipefail
 archive=$1 name=$2 program=$3 root=${4:-}
 tmp=$(mktemp -d)
@@ -48,7 +48,8 @@ fill_root() {
 
 command=()
 if [ -z "$root" ]; then
-    root=$tmp/root command=(--config.cmd run ${RUN_FLAG:+"--config.cmd=$RUN_FLAG"})
+    root=$tmp/root command=(--config.cmd run ${AS_CADVISOR:+--config.cmd=--port=8080})
+    command+=(${AS_CADVISOR:+--config.env=CGMETER_AS_CADVISOR=1})
     fill_root
 fi
 

@@ -11,7 +11,7 @@ image: ## build an OCI image as build/cgmeter-image.tar; IMAGE=NAME:TAG names it
 	deploy/build-image.sh $(IMAGE_ARCHIVE) '$(IMAGE)' $(O)/cgmeter
 
 image-cadvisor: ## the same as build/cgmeter-cadvisor-image.tar, with the defaults of cAdvisor's image
-	RUN_FLAG=--port=8080 $(MAKE) image IMAGE_ARCHIVE=$(O)/cgmeter-cadvisor-image.tar \
+	AS_CADVISOR=1 $(MAKE) image IMAGE_ARCHIVE=$(O)/cgmeter-cadvisor-image.tar \
 		IMAGE='$(IMAGE)-cadvisor'
 
 $(O)/generate-schema: $(O)/obj/deploy/schema/generate.o $(OBJECTS)

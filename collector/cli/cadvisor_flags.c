@@ -118,6 +118,7 @@ int cadvisor_flags_take(int *argc, char **argv, struct cadvisor_flags *ret, stru
 	bool is_named[ARRAY_SIZE(known)] = {};
 	int kept = 1;
 
+	ret->are_given = text_equal(getenv("CGMETER_AS_CADVISOR"), "1");
 	for (int at = 1; at < *argc; at++) {
 		const char *value;
 		const struct flag *flag = find_flag(argv[at], argv[at + 1], &value);

@@ -36,7 +36,8 @@ def import_cgmeter():
         config = json.load(blob(manifest["config"]))["config"]
         Path("/tmp/layer").write_bytes(blob(manifest["layers"][0]).read())
     run("docker", "import", "-c", f"ENTRYPOINT {json.dumps(config['Entrypoint'])}",
-        "-c", f"CMD {json.dumps(config['Cmd'])}", "/tmp/layer", "cgmeter")
+        "-c", f"CMD {json.dumps(config['Cmd'])}", *(f"--change=ENV {each}" for each in config["Env"]),
+        "/tmp/layer", "cgmeter")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -124,3 +125,6 @@ def test_a_podman_container_has_its_name_and_image(wait):
         "container_spec_memory_limit_bytes", name="other")
 
     assert sample.value == 64 * MIB and sample.labels["image"].endswith("workloads:2")
+    answer = run("docker", "exec", "cadvisor", "cgmeter", "why", sample.labels["id"], "--duration",
+                 "1s", "--format", "json")
+    assert json.loads(answer)["unit"] == "other"
