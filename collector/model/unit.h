@@ -55,7 +55,9 @@ struct identity {
 	char *workload;
 	struct labels *pod_labels;
 	struct labels *runtime_labels; /* those that Docker keeps with the container */
-	char *presets;		       /* what the pod's annotation asks for; unchecked */
+	int64_t file_changed_ns; /* the modification time of the runtime's file; 0 if none was read
+				  */
+	char *presets;		 /* what the pod's annotation asks for; unchecked */
 };
 
 void identity_done(struct identity *identity);

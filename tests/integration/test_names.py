@@ -134,6 +134,24 @@ def test_runtimes_files_name_containers_outside_kubernetes(node, start_agent):
     assert SECRET not in agent.metrics().text + agent.log
 
 
+def test_containers_that_swap_their_names_are_followed(node, start_agent):
+    def name(container_id, text):
+        node.write(f"var/lib/docker/containers/{container_id}/config.v2.json",
+                   {"Name": f"/{text}", "Config": {"Image": "nginx:1"}})
+
+    ids = [secrets.token_hex(32) for _ in range(2)]
+    for container_id, text in zip(ids, ("web", "web-new")):
+        name(container_id, text)
+    old, new = (node.cgroups.make(f"docker-{container_id}.scope") for container_id in ids)
+    agent = start_agent(node.config)
+    assert first_labels(agent, old)["container"] == "web"
+    for container_id, text in zip(ids, ("web-old", "web")):
+        name(container_id, text)
+    agent.wait(lambda m: m.select(CPU, id=old.path, container="web-old"), "the new name")
+
+    agent.wait(lambda m: [one.labels["id"] for one in m.select(CPU, container="web")] == [new.path])
+
+
 def test_namespaces_and_dropped_metrics_follow_a_reload(node, start_agent):
     shop, test, system = (node.pod(name, "app").start() for name in ("shop", "shop-test", "system"))
     config = {**node.config, "namespaces": {"include": ["shop*"], "exclude": ["*-test"]}}

@@ -16,7 +16,7 @@
 #include "discovery/names/cluster.h"
 #include "discovery/names/identity.h"
 #include "discovery/names/log_links.h"
-#include "discovery/names/runtime_read.h"
+#include "discovery/names/renames.h"
 #include "discovery/names/sandbox.h"
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -52,6 +52,7 @@ struct names {
 	struct log_links *links;
 	struct worker *links_worker, *files_worker;
 	struct cluster cluster;
+	struct renames renames;
 	TAILQ_HEAD(, open_case) cases;
 	struct watch tick;
 	bool is_ticking, is_last;
@@ -429,6 +430,8 @@ void names_collect(struct names *names, bool is_last)
 	log_links_expire(names->links, clock_monotonic_ns());
 	cluster_collect(&names->cluster);
 	review_cases(names, ON_COLLECTION);
+	if (!is_last)
+		renames_check(&names->renames, names->root);
 	TAILQ_FOREACH(item, &names->cases, link)
 		unnamed += item->is_reported && !item->unit->identity.pod;
 	series_store_set(names->env.store, NULL, &metric_unnamed, NULL, (double)unnamed);
@@ -464,6 +467,8 @@ int names_new(const struct names_env *env, struct names **ret, struct error *err
 		err = worker_new("cgmeter-names", env->loop, &names->files_worker);
 	if (err < 0)
 		return error_set(error, err, "cannot wait for names: %s", strerror(-err));
+	names->renames =
+		(struct renames){ names->files_worker, env->units, env->named, env->context };
 	names->links = log_links_new(env->config->paths.root, env->loop, names->links_worker,
 				     on_links, names);
 	if (!names->root || !names->links || !names->cluster.component)
@@ -484,6 +489,7 @@ void names_free(struct names *names)
 		return;
 	while (!TAILQ_EMPTY(&names->cases))
 		close_case(names, TAILQ_FIRST(&names->cases));
+	renames_done(&names->renames);
 	watch_done(&names->tick);
 	cluster_done(&names->cluster);
 	log_links_free(names->links);

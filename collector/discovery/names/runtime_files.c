@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/diagnose.h"
 #include "base/text.h"
 #include "discovery/names/identity.h"
@@ -25,6 +26,7 @@ struct search {
 	struct identity *identity;
 	int base_fd; /* the node's root, or a user's home */
 	bool in_home;
+	int64_t known_ns;    /* a file with this modification time has been read before */
 	const char *runtime; /* whose files are being read */
 	bool found;
 	bool has_store; /* a directory was seen in which its files could yet appear */
@@ -124,17 +126,24 @@ static void sift_file(struct search *search, const char *path, const struct json
 {
 	_cleanup_(json_filter_done) struct json_filter filter = { shape, found, search };
 	_cleanup_close_ int fd = open_file(search, path);
+	bool may_name = !search->found && shape != &docker_daemon_shape;
 	struct stat status;
+	int64_t changed_ns;
 	char chunk[16384];
 	ssize_t length;
 
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return;
+	changed_ns = status.st_mtim.tv_sec * (int64_t)NS_PER_SECOND + status.st_mtim.tv_nsec;
+	if (may_name && search->known_ns && changed_ns == search->known_ns)
 		return;
 	for (size_t total = 0; total < FILE_SIZE_MAX && !search->found; total += length) {
 		length = read(fd, chunk, sizeof(chunk));
 		if (length <= 0 || json_filter_feed(&filter, chunk, length) < 0)
 			break;
 	}
+	if (may_name && search->found)
+		search->identity->file_changed_ns = changed_ns;
 	explicit_bzero(chunk, sizeof(chunk));
 }
 
@@ -377,7 +386,8 @@ int runtime_files_read(const char *root, const char *cgroup_path, struct identit
 	_cleanup_close_ int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	uid_t user = find_user(identity, cgroup_path);
 	_cleanup_close_ int home_fd = user ? open_home(root_fd, user) : -1;
-	struct search search = { identity, user ? home_fd : root_fd, .in_home = user != 0 };
+	struct search search = { identity, user ? home_fd : root_fd, .in_home = user != 0,
+				 .known_ns = identity->file_changed_ns };
 	/* Kata runs under containerd or CRI-O, and a bare id can be anyone's. */
 	bool is_open = !identity->runtime || text_equal(identity->runtime, "kata");
 

@@ -62,7 +62,9 @@ struct runtime_read *runtime_read_start(struct worker *worker, const char *root,
 		return NULL;
 	*read = (struct runtime_read){
 		.job = { run, finish, discard },
-		.identity = { .is_sandbox = identity->is_sandbox, .user = identity->user },
+		.identity = { .is_sandbox = identity->is_sandbox,
+			      .user = identity->user,
+			      .file_changed_ns = identity->name ? identity->file_changed_ns : 0 },
 		.had_pod = identity->pod_uid,
 		.was_sandbox = identity->is_sandbox,
 		.finished = finished,
@@ -94,8 +96,19 @@ int runtime_read_take(struct runtime_read *read, struct identity *identity)
 	identity_fill(&identity->pod_uid, found->pod_uid);
 	identity_fill(&identity->container, found->container);
 	identity_fill(&identity->image, found->image);
+	identity->file_changed_ns = found->file_changed_ns;
 	labels_replace(&identity->runtime_labels, found->runtime_labels);
 	return read->result;
+}
+
+bool runtime_read_take_new_name(struct runtime_read *read, struct identity *identity)
+{
+	_cleanup_(runtime_read_freep) struct runtime_read *owned = read;
+
+	if (!identity || owned->result < 0 || !owned->identity.name)
+		return false;
+	identity->file_changed_ns = owned->identity.file_changed_ns;
+	return identity_set(&identity->name, owned->identity.name);
 }
 
 void runtime_read_cancel(struct worker *worker, struct runtime_read *read)

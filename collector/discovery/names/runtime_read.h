@@ -15,4 +15,7 @@ struct runtime_read *runtime_read_start(struct worker *worker, const char *root,
  * -ESTALE if the identity has changed meanwhile in what the search depends on.
  */
 int runtime_read_take(struct runtime_read *read, struct identity *identity);
+/* Likewise for a container that has a name, or with NULL for none. Returns whether it has been
+ * renamed. */
+bool runtime_read_take_new_name(struct runtime_read *read, struct identity *identity);
 void runtime_read_cancel(struct worker *worker, struct runtime_read *read);
