@@ -36,8 +36,8 @@ def import_cgmeter():
         config = json.load(blob(manifest["config"]))["config"]
         Path("/tmp/layer").write_bytes(blob(manifest["layers"][0]).read())
     run("docker", "import", "-c", f"ENTRYPOINT {json.dumps(config['Entrypoint'])}",
-        "-c", f"CMD {json.dumps(config['Cmd'])}", *(f"--change=ENV {each}" for each in config["Env"]),
-        "/tmp/layer", "cgmeter")
+        "-c", f"CMD {json.dumps(config['Cmd'])}",
+        *(f"--change=ENV {each}" for each in config["Env"]), "/tmp/layer", "cgmeter")
 
 
 @pytest.fixture(scope="module", autouse=True)
