@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "cli/live_source.h"
 #include "cli/past_source.h"
-#include "query/proration.h"
+#include "cli/proration.h"
 
 /* How much of the time before a range stands for a unit's usual. */
 #define USUAL_MS (3600 * 1000LL)

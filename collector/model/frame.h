@@ -190,7 +190,7 @@ struct frame {
 	 * by. Such a frame lists every unit; any other lists only those that its rows mention.
 	 */
 	struct coverage usage, counters;
-	uint64_t prorated_ns; /* of their time, by query/proration.h. Not stored */
+	uint64_t prorated_ns; /* of their time, by cli/proration.h. Not stored */
 	bool lists_all_units;
 	struct labels *problems; /* at its end: "SOURCE" or "SOURCE/SUBJECT" to the reason */
 	uint64_t read_at_ns;	 /* monotonic: when the reading that ended it began. Not stored */

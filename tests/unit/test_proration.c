@@ -1,7 +1,7 @@
 /* The usage of a range whose ends lie between two readings. */
 #include "tests/unit/scene.h"
 
-#include "query/proration.h"
+#include "cli/proration.h"
 
 #define SECONDS_KEPT 40
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "cli/proration.h"
 #include "cli/times.h"
-#include "query/proration.h"
 
 /* Beyond a trend's worth, refreshes are kept within both of these. */
 #define RECENT_MAX 600

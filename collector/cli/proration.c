@@ -1,4 +1,4 @@
-#include "query/proration.h"
+#include "cli/proration.h"
 
 #include <math.h>
 
