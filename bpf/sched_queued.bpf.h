@@ -118,16 +118,22 @@ __noinline __u64 sched_next_link(__u32 split_id, __u64 head, __u64 link)
 	return link == head ? 0 : link;
 }
 
+/* BPF has no instruction for it, and this one compiles to arithmetic. */
+static __always_inline __u32 lowest_bit(__u64 bits)
+{
+	return __builtin_popcountll((bits & -bits) - 1);
+}
+
 /* The first real-time list from that one on that has tasks; MAX_RT_PRIO if none has. */
 __noinline __u32 sched_next_priority(__u64 run_queue, __u32 from)
 {
 	__u64 bits[2] = {};
 
 	bpf_core_read(bits, sizeof(bits), &((const struct rq *)run_queue)->rt.active.bitmap);
-	for (__u32 priority = 0; priority < MAX_RT_PRIO; priority++)
-		if (priority >= from && bits[priority / 64] >> priority % 64 & 1)
-			return priority;
-	return MAX_RT_PRIO;
+	if (from < 64 && bits[0] >> from)
+		return from + lowest_bit(bits[0] >> from);
+	from = max_u64(from, 64);
+	return bits[1] >> from % 64 ? from + lowest_bit(bits[1] >> from % 64) : MAX_RT_PRIO;
 }
 
 __noinline int sched_count_list(__u32 split_id, __u64 head, __u64 member_offset, __u64 run_queue,

@@ -50,10 +50,10 @@ def test_only_the_programs_on_locks_and_sleeps_need_more_than_5_10():
 
     for name in "locks", "stalls":
         assert "an atomic that returns a value" in newer_features(programs.pop(name))
-    # bpf_get_current_task_btf(), which is reached only on a hybrid host under lockdown.
-    assert newer_features(programs.pop("switch")) == {"helper 158"}
     # bpf_map_lookup_percpu_elem(), which is reached only where the kernel has it.
     assert newer_features(programs.pop("cgroups")) == {"helper 195"}
+    # And bpf_get_current_task_btf(), which is reached only on a hybrid host under lockdown.
+    assert newer_features(programs.pop("switch")) == {"helper 158", "helper 195"}
     # The cgroup iterator is left out where it does not load.
     del programs["cgroup_stats"]
     # Off-CPU profiles ask for 5.19 before they load it.
