@@ -109,9 +109,10 @@ def test_a_source_that_lacked_descriptors_starts_by_itself(start_agent):
 
 
 def test_so_does_a_destination_that_a_reload_adds(receiver, start_agent):
-    agent = start_agent(push_config(), program=PLAIN)
+    # A new file of the history would take the descriptors that are left for a scrape.
+    agent = start_agent(push_config(history=False), program=PLAIN)
     set_limit(agent, lowest_free_descriptor(agent) + 2)
-    agent.reload(push_config(receiver.url))
+    agent.reload(push_config(receiver.url, history=False))
     agent.wait(lambda metrics: metrics.select(PROBLEM, subject="reload"))
     set_limit(agent, None)
 

@@ -190,7 +190,7 @@ def test_the_views_have_the_working_set_throttled_periods_and_traffic(cgroups, s
     assert answer["memory_limit_bytes"] == 128 * MIB
     assert answer["throttled_share"] > 0
     assert answer["sent_bytes"] == 40_000
-    assert re.search(r"working set is 3\d\.\d MiB, 2\d\.\d% of its memory limit",
+    assert re.search(r"working set was 3\d\.\d MiB, 2\d\.\d% of its memory limit",
                      " ".join(ask("why").split()))
     assert re.search(r"WORKING SET +OF LIMIT +THROTTLED PERIODS +RECEIVED +SENT", ask("stat"))
 
