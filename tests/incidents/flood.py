@@ -97,8 +97,8 @@ def start_routed(stage, sender=None):
         _bring_up(FAR_SENDER)
         run("ip", "route", "add", "default", "via", FAR_ROUTER)
         if sender:
-            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, BURST,
-                              0.001 * SLOWNESS, cpu=OTHER_CPU)
+            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, ROUTED_BURST,
+                              0.001, cpu=OTHER_CPU)
         else:
             stage.start_in_root("nice", "-n", -20, *SEND, ROUTED_BURST, 0.001, BOUNDED_SECONDS)
     return receiver
