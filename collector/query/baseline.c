@@ -144,10 +144,8 @@ static struct comparison compare(const struct baseline *baseline, const struct w
 }
 
 /* How far a share is above its baseline, or 0 if it has not doubled. */
-static double find_rise(const struct baseline *baseline, const struct wait_share *share)
+static double rise_of(struct comparison now)
 {
-	struct comparison now = compare(baseline, share);
-
 	return now.seconds >= RISE_RATIO * now.expected ? now.seconds - now.expected : 0;
 }
 
@@ -163,11 +161,12 @@ static double net_of_limit(const struct baseline *baseline, int resource)
 	      UNSLOWED_OF_USUAL * baseline->usual_cpus))
 		return 1;
 	array_for_each(share, &baseline->diagnosis->shares) {
-		struct comparison now = compare(baseline, share);
+		struct comparison now;
 
 		if (share->resource != resource)
 			continue;
-		risen += find_rise(baseline, share);
+		now = compare(baseline, share);
+		risen += rise_of(now);
 		if (share->finding.cause == CAUSE_QUOTA)
 			fallen += fmax(now.expected - now.seconds, 0);
 	}
@@ -208,7 +207,7 @@ void baseline_find_rises(const struct baseline *baseline, int resource)
 	array_for_each(share, &diagnosis->shares) {
 		if (share->resource != resource)
 			continue;
-		share->rise_seconds = net * find_rise(baseline, share);
+		share->rise_seconds = net * rise_of(compare(baseline, share));
 		/* Without a baseline of real work, a client's short waits have risen too. */
 		if (!baseline_shows_slowing(baseline, resource))
 			share->rise_seconds = fmin(share->rise_seconds, share->costly_seconds);

@@ -50,7 +50,8 @@ static struct limit find_limit(const struct source_env *env, const struct unit *
 			own = limit;
 		if (limit.value > 0 && (first.value == 0 || limit.rank < first.rank))
 			first = limit;
-		close(TAKE(fd, openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
+		if (level < levels)
+			close(TAKE(fd, openat(fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
 	}
 	return first.value == own.value ? (struct limit){ own.value, first.rank } : first;
 }
