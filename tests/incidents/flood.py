@@ -7,15 +7,15 @@ import os
 from disks import run
 from harness import IN_GUEST
 from harness.network import CLONE_NEWNET
-from stage import BOUNDED_SECONDS, OTHER_CPU, PROGRAMS, PYTHON, SLOWNESS, VICTIM_CPU
+from stage import BOUNDED_SECONDS, OTHER_CPU, PROGRAMS, PYTHON, VICTIM_CPU
 
 RECEIVER, SENDER = "198.51.100.1", "198.51.100.2"
 FAR_ROUTER, FAR_SENDER = "203.0.113.1", "203.0.113.2"
 RECEIVE = [*PYTHON, PROGRAMS / "udp.py", "receive", RECEIVER]
 SEND = [*PYTHON, PROGRAMS / "udp.py", "send", RECEIVER]
-BURST = 64
-# Routing is slow on an emulated CPU. A long burst would go to ksoftirqd, and be a CPU wait.
-ROUTED_BURST = 4 if IN_GUEST else BURST
+# Datagrams, and the seconds between such bursts. On an emulated CPU, a long burst goes to ksoftirqd
+# and is a CPU wait. So is all of a flood that ksoftirqd cannot clear in its half of the CPU.
+BURSTS = (3, 0.004) if IN_GUEST else (64, 0.001)
 LIBC = ctypes.CDLL(None)
 
 
@@ -67,7 +67,7 @@ def start(stage):
         stage.start_ready(receiver, *RECEIVE, cpu=OTHER_CPU)
     with inside(sending):
         _bring_up(SENDER)
-        stage.start_ready(sender, *SEND, BURST, 0.001 * SLOWNESS, cpu=OTHER_CPU)
+        stage.start_ready(sender, *SEND, *BURSTS, cpu=OTHER_CPU)
     return receiver, sender
 
 
@@ -97,8 +97,8 @@ def start_routed(stage, sender=None):
         _bring_up(FAR_SENDER)
         run("ip", "route", "add", "default", "via", FAR_ROUTER)
         if sender:
-            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, ROUTED_BURST,
-                              0.001, cpu=OTHER_CPU)
+            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, *BURSTS,
+                              cpu=OTHER_CPU)
         else:
-            stage.start_in_root("nice", "-n", -20, *SEND, ROUTED_BURST, 0.001, BOUNDED_SECONDS)
+            stage.start_in_root("nice", "-n", -20, *SEND, *BURSTS, BOUNDED_SECONDS)
     return receiver
