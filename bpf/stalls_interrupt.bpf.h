@@ -317,7 +317,7 @@ static __always_inline void follow_own_send(struct interrupt_cpu *cpu, const str
 			      : cpu->packets == OWN_PACKETS_MAX) {
 		cpu->sent = cpu->is_own_send = cpu->packets = 0;
 		cpu->soft.started_ns = bpf_ktime_get_ns();
-	} else if (cpu->packets++ == 0) {
+	} else if (cpu->packets++ == 0 && packet->sk) {
 		packet_owner(packet); /* for what it learns of the sender's namespace */
 	}
 }
