@@ -1,20 +1,17 @@
 /*
  * Prometheus Remote-Write 1.0. Most of a request is the same few labels over and over. So a series
  * is put together from packed parts, as protobuf joins their lists, and a part that the request has
- * already is not packed again: it becomes one of Snappy's references to earlier bytes.
+ * already becomes one of Snappy's references to earlier bytes.
  */
 #include <endian.h>
 #include <errno.h>
 #include <remote_write.pb-c.h>
 #include <string.h>
 
-#include "base/hash.h"
-#include "base/text.h"
 #include "encode/protocol.h"
 #include "encode/snappy_writer.h"
 #include "encode/varint.h"
 
-#define KNOWN_SETS 512
 #define KNOWN_VALUES 1024
 /* Of WriteRequest.timeseries: field 1, with a length. */
 #define SERIES_TAG 0x0a
@@ -27,19 +24,6 @@
 
 /* The NaN that tells Prometheus that a series has ended. */
 static const uint64_t stale_marker = 0x7ff0000000000002ULL;
-
-/* Within a batch, a label's addresses identify it. */
-struct known_label {
-	struct label label;
-	uint32_t position; /* of its last use in the request */
-	uint32_t size;
-};
-
-/* A label of the series that is being written. */
-struct part {
-	struct known_label *place;
-	uint32_t from, size; /* from 0 if it is new to the request */
-};
 
 /* The last sample of its kind. */
 struct known_sample {
@@ -54,44 +38,13 @@ struct writer {
 	const struct encode_job *job;
 	enum encode_pass pass;
 	const struct sample *sample;
+	struct packed_labels *unit; /* the sample's, or NULL */
 	struct snappy_writer snappy;
 	struct {
-		struct known_label of_unit[POINT_LABELS_MAX];
-		struct known_label others[KNOWN_SETS][2];
-		struct known_label by_value[KNOWN_VALUES]; /* by its text */
-		struct known_sample samples[2];		   /* a whole number, and another */
+		const struct packed_label *by_value[KNOWN_VALUES];
+		struct known_sample samples[2]; /* a whole number, and another */
 	} known;
 };
-
-static bool holds_label(const struct known_label *known, struct label label)
-{
-	return known->label.value == label.value && known->label.name == label.name;
-}
-
-/* The label's place, or else that of the one in its set which was not used for longer. */
-static struct known_label *place_of(struct writer *writer, struct label label)
-{
-	struct known_label *set =
-		writer->known.others[hash_u64(0, (uintptr_t)label.value) % KNOWN_SETS];
-	struct known_label *place = &set[set[1].label.value == label.value];
-
-	return holds_label(place, label) ? place : &set[set[1].position < set[0].position];
-}
-
-/* Returns its size. */
-static uint32_t pack_label(struct label label, struct buf *out)
-{
-	Prw__Label pair = PRW__LABEL__INIT, *list = &pair;
-	Prw__TimeSeries part = PRW__TIME_SERIES__INIT;
-	size_t before = out->size;
-
-	pair.name = (char *)label.name;
-	pair.value = (char *)label.value;
-	part.n_labels = 1;
-	part.labels = &list;
-	message_append(out, &part.base);
-	return out->size - before;
-}
 
 static void pack_sample(struct known_sample *last, int64_t time_ms)
 {
@@ -117,22 +70,25 @@ static uint64_t bits_of(const struct writer *writer, double value)
 }
 
 /* Whole numbers have zeros in the value's first bytes, so those mostly repeat too. */
-static void write_sample(struct snappy_writer *snappy, struct known_sample *last, uint64_t bits)
+SNAPPY_INLINE void write_sample(struct snappy_writer *snappy, struct known_sample *last,
+				uint64_t bits)
 {
-	uint64_t changed = TAKE(last->bits, bits) ^ bits, stored = htole64(bits);
+	uint64_t changed = TAKE(last->bits, bits) ^ bits;
 	uint32_t from = TAKE(last->position, snappy->position), same;
 
-	memcpy(last->bytes + VALUE_OFFSET, &stored, sizeof(stored));
 	if (!from) {
-		snappy_writer_literal(snappy, last->bytes, last->size);
+		snappy_writer_literal(snappy, last->bytes, VALUE_OFFSET);
+		snappy_writer_bytes(snappy, bits, sizeof(bits));
+		snappy_writer_literal(snappy, last->bytes + VALUE_END, last->size - VALUE_END);
 	} else if (!changed) {
 		snappy_writer_copy(snappy, from, last->size);
 	} else {
-		same = VALUE_OFFSET + __builtin_ctzll(changed) / 8;
-		snappy_writer_copy(snappy, from, same);
-		snappy_writer_literal(snappy, last->bytes + same, VALUE_END - same);
+		same = __builtin_ctzll(changed) / 8;
+		snappy_writer_copy(snappy, from, VALUE_OFFSET + same);
+		snappy_writer_bytes(snappy, bits >> 8 * same, sizeof(bits) - same);
 		snappy_writer_copy(snappy, from + VALUE_END, last->size - VALUE_END);
 	}
+	snappy_writer_flush(snappy);
 }
 
 static void close_request(struct writer *writer)
@@ -148,7 +104,7 @@ static void close_request(struct writer *writer)
 /* The writer knows no label or sample yet. */
 static void open_request(struct writer *writer)
 {
-	buf_clear(&writer->encoder->labels);
+	label_cache_open_request(&writer->encoder->labels);
 	snappy_writer_start(&writer->snappy, &writer->encoder->packed);
 }
 
@@ -156,100 +112,129 @@ static void next_request(struct writer *writer)
 {
 	close_request(writer);
 	memset(&writer->known, 0, sizeof(writer->known));
+	writer->unit = NULL;
 	open_request(writer);
-}
-
-/* Finds a label of the next series, or packs it at the end of the encoder's `labels`. */
-static struct part find_label(struct writer *writer, struct label label, struct known_label *place)
-{
-	uint32_t from = place->position;
-
-	if (!holds_label(place, label)) {
-		place->label = label;
-		place->size = pack_label(label, &writer->encoder->labels);
-		from = 0;
-	}
-	place->position = writer->snappy.position;
-	return (struct part){ place, from, place->size };
-}
-
-/* Returns the size of the labels. Those of the unit come in their order, and need no search. */
-static size_t find_labels(struct writer *writer, const struct point *point, struct part *parts)
-{
-	const struct labels *unit = writer->sample->unit_labels;
-	size_t of_unit = 0, unit_count = labels_count(unit), size = 0;
-
-	if (writer->encoder->labels.size > 0)
-		buf_clear(&writer->encoder->labels);
-	for (size_t i = 0; i < point->label_count; i++) {
-		struct label label = point->labels[i];
-		bool is_units = of_unit < unit_count && unit->items[of_unit].value == label.value;
-
-		parts[i] = find_label(writer, label,
-				      is_units ? &writer->known.of_unit[of_unit++]
-					       : place_of(writer, label));
-		size += parts[i].size;
-	}
-	return size;
 }
 
 /*
  * Its text may be known all the same, from another set of labels, and so may its value under
- * another name: a culprit has the id of a unit. The value is the end of a packed label.
+ * another name: a culprit has the id of a unit.
  */
-static void write_new_label(struct snappy_writer *snappy, struct known_label *by_value,
-			    struct label label, const char *packed, uint32_t size)
+static struct snappy_writer write_new_label(struct writer *writer, struct snappy_writer snappy,
+					    const struct packed_label *label)
 {
-	struct known_label *place = &by_value[hash_text(0, label.value) % KNOWN_VALUES];
-	struct known_label known =
-		TAKE(*place, ((struct known_label){ label, snappy->position, size }));
+	const struct packed_label *known =
+		TAKE(writer->known.by_value[label->value_hash % KNOWN_VALUES], label);
 	uint32_t same = 0;
 
-	if (text_equal(known.label.value, label.value))
-		same = text_equal(known.label.name, label.name) ? size : strlen(label.value);
-	if (same < size)
-		snappy_writer_literal(snappy, packed, size - same);
+	if (known && known->size == label->size && !memcmp(known->bytes, label->bytes, label->size))
+		same = label->size;
+	else if (known && known->value_size == label->value_size &&
+		 !memcmp(known->bytes + known->size - known->value_size,
+			 label->bytes + label->size - label->value_size, label->value_size))
+		same = label->value_size;
+	if (same < label->size)
+		snappy_writer_literal(&snappy, label->bytes, label->size - same);
 	if (same > 0)
-		snappy_writer_copy(snappy, known.position + known.size - same, same);
+		snappy_writer_copy(&snappy, known->position + known->size - same, same);
+	return snappy;
 }
 
-static void add_point(const struct point *point, void *context)
+SNAPPY_INLINE void write_label(struct writer *writer, struct snappy_writer *snappy,
+			       struct packed_label *label)
 {
-	struct writer *writer = context;
-	struct encoder *encoder = writer->encoder;
-	struct snappy_writer *snappy = &writer->snappy;
-	int64_t time_ms = sample_time_ms(writer->job, writer->sample, writer->pass);
-	uint64_t bits = bits_of(writer, point->value);
-	struct known_sample *last = &writer->known.samples[(uint32_t)bits != 0];
-	uint8_t head[1 + VARINT_BYTES_MAX] = { SERIES_TAG };
-	struct part parts[POINT_LABELS_MAX];
-	size_t count = point->label_count, size = find_labels(writer, point, parts);
-	const char *packed = encoder->labels.data;
+	uint32_t from = TAKE(label->position, snappy->position);
 
+	if (from)
+		snappy_writer_copy(snappy, from, label->size);
+	else
+		*snappy = write_new_label(writer, *snappy, label);
+}
+
+/* Returns the own labels of the sample's next point. */
+SNAPPY_INLINE struct packed_label *write_labels(struct writer *writer, struct snappy_writer *snappy,
+						struct packed_label *own)
+{
+	struct packed_label *first = writer->unit->items, *next = first;
+	const struct packed_label *end = first + writer->unit->count;
+
+	do {
+		while (next < first + own->follows)
+			write_label(writer, snappy, next++);
+		write_label(writer, snappy, own);
+		next += own->replaces;
+	} while (!own++->ends_point);
+	while (next < end)
+		write_label(writer, snappy, next++);
+	return own;
+}
+
+/* If the last series that began with this label had the same size, one copy repeats both. */
+SNAPPY_INLINE void write_head(struct snappy_writer *snappy, struct packed_label *own, uint32_t size)
+{
+	uint32_t last_size = TAKE(own->series_size, own->follows == 0 ? size : 0), count = 1;
+	bool is_known = own->position && last_size == size;
+	uint64_t head = SERIES_TAG;
+
+	for (; size >= 0x80; size >>= 7)
+		head |= (uint64_t)(uint8_t)(size | 0x80) << 8 * count++;
+	head |= (uint64_t)size << 8 * count++;
+	if (is_known)
+		snappy_writer_copy(snappy, own->position - count, count);
+	else
+		snappy_writer_bytes(snappy, head, count);
+}
+
+/* Returns the own labels of the sample's next point, or NULL without memory. */
+static struct packed_label *write_point(struct writer *writer, struct packed_label *own,
+					uint64_t bits, int64_t time_ms)
+{
+	struct snappy_writer snappy = writer->snappy;
+	struct known_sample *last = &writer->known.samples[(uint32_t)bits != 0];
+	const struct packed_label *item = own;
+	size_t size = writer->unit->size;
+
+	do
+		size += item->size -
+			(item->replaces ? writer->unit->items[item->follows].size : 0UL);
+	while (!item++->ends_point);
 	if (last->size == 0 || last->time_ms != time_ms)
 		pack_sample(last, time_ms);
 	size += last->size;
-	if (encoder->labels.failed ||
-	    !snappy_writer_reserve(snappy, 2 * count + SERIES_PARTS, sizeof(head) + size)) {
-		encoder->lost++;
+	if (!snappy_writer_reserve(&snappy, 2 * (item - own + writer->unit->count) + SERIES_PARTS,
+				   1 + VARINT_BYTES_MAX + size))
+		return NULL;
+	write_head(&snappy, own, size);
+	own = write_labels(writer, &snappy, own);
+	write_sample(&snappy, last, bits);
+	writer->snappy = snappy;
+	return own;
+}
+
+static void add_sample(struct writer *writer, const struct sample *sample)
+{
+	struct encoder *encoder = writer->encoder;
+	double values[SAMPLE_POINTS_MAX];
+	size_t count = sample_values(writer->job->batch, sample, values), written = 0;
+	int64_t time_ms = sample_time_ms(writer->job, sample, writer->pass);
+	struct packed_labels *set = NULL;
+	struct packed_label *own;
+
+	if (encoder->samples + count > REMOTE_WRITE_SAMPLES_FULL ||
+	    writer->snappy.position >= REMOTE_WRITE_BYTES_FULL)
 		next_request(writer);
-		return;
-	}
-	snappy_writer_literal(snappy, head, 1 + varint_put(head + 1, size));
-	for (const struct part *part = parts; part < parts + count; part++) {
-		part->place->position = snappy->position;
-		if (part->from) {
-			snappy_writer_copy(snappy, part->from, part->size);
-		} else {
-			write_new_label(snappy, writer->known.by_value, point->labels[part - parts],
-					packed, part->size);
-			packed += part->size;
-		}
-	}
-	write_sample(snappy, last, bits);
-	snappy_writer_commit(snappy);
-	if (++encoder->samples >= REMOTE_WRITE_SAMPLES_FULL ||
-	    snappy->position >= REMOTE_WRITE_BYTES_FULL)
+	writer->sample = sample;
+	if (!writer->unit || writer->unit->labels != sample->unit_labels)
+		writer->unit = label_cache_unit(&encoder->labels, sample);
+	if (writer->unit)
+		set = label_cache_own(&encoder->labels, writer->job->batch, sample, writer->unit);
+	own = set ? set->items : NULL;
+	while (own && written < count &&
+	       (own = write_point(writer, own, bits_of(writer, values[written]), time_ms)))
+		written++;
+	encoder->samples += written;
+	encoder->lost += count - written;
+	if (written < count)
 		next_request(writer);
 }
 
@@ -257,16 +242,18 @@ void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 			 enum encode_pass pass)
 {
 	struct writer writer = { encoder, job, pass };
+	uint64_t first_request;
 
 	if (pass == PASS_ZEROS && !job->batch->has_new_samples)
 		return;
 	open_request(&writer);
-	batch_for_each(sample, job->batch) {
-		writer.sample = sample;
+	first_request = encoder->labels.request;
+	batch_for_each(sample, job->batch)
 		if (sample_in_pass(sample, pass))
-			sample_expand(job->batch, sample, add_point, &writer);
-	}
+			add_sample(&writer, sample);
 	close_request(&writer);
+	if (pass == PASS_VALUES)
+		label_cache_prune(&encoder->labels, first_request);
 }
 
 int remote_write_split(const struct buf *plain, struct halves *halves)

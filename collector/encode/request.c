@@ -7,7 +7,7 @@ void encoder_done(struct encoder *encoder)
 {
 	buf_done(&encoder->plain);
 	buf_done(&encoder->packed);
-	buf_done(&encoder->labels);
+	label_cache_done(&encoder->labels);
 	if (encoder->pool)
 		pool_free(encoder->pool);
 	*encoder = (struct encoder){};

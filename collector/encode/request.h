@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "encode/packed_labels.h"
 #include "model/batch.h"
 
 /* A request is closed once it has this many samples, or this many bytes before compression. */
@@ -56,7 +57,7 @@ struct encode_job {
 struct encoder {
 	struct buf plain;
 	struct buf packed;
-	struct buf labels; /* Remote-Write: those of a series that are new to the request */
+	struct label_cache labels; /* for Remote-Write */
 	struct pool *pool;
 	uint32_t samples; /* in the open request */
 	uint64_t lost;	  /* samples of this batch for which there was no memory */

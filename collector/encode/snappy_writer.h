@@ -23,9 +23,15 @@ enum snappy_element {
 #define SNAPPY_SHORT_LITERAL_MAX 60
 #define SNAPPY_HEAD_BYTES_MAX 5
 
+/*
+ * A store through `at` may alias any memory. A writer stays in registers only if it is a local
+ * variable whose address reaches no real call, which makes it twice as fast.
+ */
+#define SNAPPY_INLINE static inline __attribute__((always_inline))
+
 struct snappy_writer {
 	struct buf *out;
-	uint8_t *at;
+	uint8_t *at, *end;		   /* the room that is left in it */
 	uint32_t position;		   /* in the plain message */
 	uint32_t copy_distance, copy_size; /* not written yet, as the next copy may continue it */
 };
@@ -33,23 +39,32 @@ struct snappy_writer {
 /* Empties the buffer for a new block. That starts with its plain size, for which room is left. */
 static inline void snappy_writer_start(struct snappy_writer *writer, struct buf *out)
 {
-	*writer = (struct snappy_writer){ out };
 	buf_clear(out);
 	buf_add(out, (char[VARINT_BYTES_MAX]){}, VARINT_BYTES_MAX);
+	*writer = (struct snappy_writer){ out };
 }
 
-/*
- * Makes room for that many literals and copies, which stand for `size` bytes in all.
- * snappy_writer_commit() follows them. False if there is no memory.
- */
-static inline bool snappy_writer_reserve(struct snappy_writer *writer, size_t parts, size_t size)
+/* Makes room for that many literals and copies, which stand for `size` bytes in all. */
+SNAPPY_INLINE bool snappy_writer_reserve(struct snappy_writer *writer, size_t parts, size_t size)
 {
-	writer->at = (uint8_t *)buf_reserve(writer->out, size + parts * SNAPPY_HEAD_BYTES_MAX);
-	return writer->at;
+	struct buf *out = writer->out;
+	uint8_t *room;
+
+	size += parts * SNAPPY_HEAD_BYTES_MAX + sizeof(uint64_t);
+	if (writer->at && size <= (size_t)(writer->end - writer->at))
+		return true;
+	if (writer->at)
+		out->size = (char *)writer->at - out->data;
+	room = (uint8_t *)buf_reserve(out, size);
+	if (!room)
+		return false;
+	writer->at = room;
+	writer->end = (uint8_t *)out->data + out->capacity;
+	return true;
 }
 
 /* An element's first byte, and the lowest bytes of a number. */
-static inline void snappy_put_head(struct snappy_writer *writer, uint8_t first, uint32_t number,
+SNAPPY_INLINE void snappy_put_head(struct snappy_writer *writer, uint8_t first, uint32_t number,
 				   unsigned int bytes)
 {
 	number = htole32(number);
@@ -58,28 +73,37 @@ static inline void snappy_put_head(struct snappy_writer *writer, uint8_t first, 
 	writer->at += 1 + bytes;
 }
 
-static inline void snappy_put_copy(struct snappy_writer *writer)
+/* Writes the copy that is held back. Call it before the room that was made for it ends. */
+SNAPPY_INLINE void snappy_writer_flush(struct snappy_writer *writer)
 {
-	bool is_near = writer->copy_distance <= UINT16_MAX;
+	uint32_t size = TAKE(writer->copy_size, 0), distance = writer->copy_distance;
+	unsigned int element = distance <= UINT16_MAX ? SNAPPY_COPY_16_BITS : SNAPPY_COPY_32_BITS;
+	unsigned int bytes = distance <= UINT16_MAX ? 2 : 4;
 
-	if (writer->copy_size >= 4 && writer->copy_size < 12 && writer->copy_distance < 1 << 11)
-		snappy_put_head(writer,
-				writer->copy_distance >> 8 << 5 |
-					(TAKE(writer->copy_size, 0) - 4) << 2 | SNAPPY_COPY_11_BITS,
-				writer->copy_distance, 1);
-	while (writer->copy_size > 0) {
-		uint32_t size = MIN(writer->copy_size, SNAPPY_COPY_SIZE_MAX);
+	if (size == 0)
+		return;
+	for (; size > SNAPPY_COPY_SIZE_MAX; size -= SNAPPY_COPY_SIZE_MAX)
+		snappy_put_head(writer, (SNAPPY_COPY_SIZE_MAX - 1) << 2 | element, distance, bytes);
+	if (size >= 4 && size < 12 && distance < 1 << 11)
+		snappy_put_head(writer, distance >> 8 << 5 | (size - 4) << 2 | SNAPPY_COPY_11_BITS,
+				distance, 1);
+	else
+		snappy_put_head(writer, (size - 1) << 2 | element, distance, bytes);
+}
 
-		snappy_put_head(writer,
-				(size - 1) << 2 |
-					(is_near ? SNAPPY_COPY_16_BITS : SNAPPY_COPY_32_BITS),
-				writer->copy_distance, is_near ? 2 : 4);
-		writer->copy_size -= size;
-	}
+/* A literal of the number's lowest bytes, of which there is at least one. */
+SNAPPY_INLINE void snappy_writer_bytes(struct snappy_writer *writer, uint64_t number, uint32_t size)
+{
+	number = htole64(number);
+	snappy_writer_flush(writer);
+	writer->at[0] = (size - 1) << 2 | SNAPPY_LITERAL;
+	memcpy(writer->at + 1, &number, sizeof(number));
+	writer->at += 1 + size;
+	writer->position += size;
 }
 
 /* The size is not 0. */
-static inline void snappy_writer_literal(struct snappy_writer *writer, const void *data,
+SNAPPY_INLINE void snappy_writer_literal(struct snappy_writer *writer, const void *data,
 					 uint32_t size)
 {
 	unsigned int bytes = 0, code = size - 1;
@@ -88,34 +112,28 @@ static inline void snappy_writer_literal(struct snappy_writer *writer, const voi
 		bytes = howmany(32 - __builtin_clz(size - 1), 8);
 		code = SNAPPY_SHORT_LITERAL_MAX - 1 + bytes;
 	}
-	snappy_put_copy(writer);
+	snappy_writer_flush(writer);
 	snappy_put_head(writer, code << 2 | SNAPPY_LITERAL, size - 1, bytes);
 	writer->at = mempcpy(writer->at, data, size);
 	writer->position += size;
 }
 
 /* Repeats the bytes at an earlier position. */
-static inline void snappy_writer_copy(struct snappy_writer *writer, uint32_t from, uint32_t size)
+SNAPPY_INLINE void snappy_writer_copy(struct snappy_writer *writer, uint32_t from, uint32_t size)
 {
 	if (writer->position - from != writer->copy_distance)
-		snappy_put_copy(writer);
+		snappy_writer_flush(writer);
 	writer->copy_distance = writer->position - from;
 	writer->copy_size += size;
 	writer->position += size;
 }
 
-static inline void snappy_writer_commit(struct snappy_writer *writer)
-{
-	snappy_put_copy(writer);
-	buf_commit(writer->out, (char *)writer->at - writer->out->data - writer->out->size);
-}
-
-/* Returns the block, which is in the buffer, after at least one commit. */
+/* Returns the block, which is in the buffer, after a flush. */
 static inline const char *snappy_writer_finish(struct snappy_writer *writer, size_t *ret_size)
 {
 	uint8_t head[VARINT_BYTES_MAX];
 	size_t size = varint_put(head, writer->position);
 
-	*ret_size = writer->out->size - VARINT_BYTES_MAX + size;
+	*ret_size = (char *)writer->at - writer->out->data - VARINT_BYTES_MAX + size;
 	return memcpy(writer->out->data + VARINT_BYTES_MAX - size, head, size);
 }

@@ -134,6 +134,24 @@ uint64_t sample_observations(const struct sample *sample)
 	return count;
 }
 
+size_t sample_values(const struct batch *batch, const struct sample *sample,
+		     double values[SAMPLE_POINTS_MAX])
+{
+	unsigned int parts = sample_parts(batch, sample);
+	uint64_t below = 0;
+	size_t count = 0;
+
+	for (; parts & PART_BUCKETS && count <= sample->metric->bound_count; count++) {
+		below += sample->buckets[count];
+		values[count] = (double)below;
+	}
+	if (parts & (PART_VALUE | PART_SUM))
+		values[count++] = sample->value;
+	if (parts & PART_COUNT)
+		values[count++] = (double)sample_observations(sample);
+	return count;
+}
+
 /* Most names differ in their first letter. */
 static int compare_names(const char *a, const char *b)
 {
@@ -173,7 +191,6 @@ static void point_init(struct point *point, const struct sample *sample, const c
 		of_unit += order <= 0;
 	}
 	point->name = name;
-	point->value = sample->value;
 	point->label_count = count;
 	point->labels[0] = (struct label){ "__name__", name };
 	/* A name with a capital sorts before it. */
@@ -186,32 +203,24 @@ void sample_expand(const struct batch *batch, const struct sample *sample,
 		   void (*each)(const struct point *point, void *context), void *context)
 {
 	const struct metric *metric = sample->metric;
-	const struct batch_family *family = &batch->families[metric_index(metric)];
+	const struct histogram_names *names = batch->families[metric_index(metric)].names;
 	unsigned int parts = sample_parts(batch, sample);
+	double values[SAMPLE_POINTS_MAX];
+	size_t count = sample_values(batch, sample, values);
+	size_t buckets = parts & PART_BUCKETS ? metric->bound_count + 1 : 0;
 	struct point point;
 
-	if (metric->type != METRIC_HISTOGRAM) {
-		point_init(&point, sample, metric->name);
+	for (size_t i = 0; i < count; i++) {
 		if (parts & PART_VALUE)
-			each(&point, context);
-		return;
-	}
-	if (parts & PART_BUCKETS) {
-		point_init(&point, sample, family->names->bucket);
-		point.value = 0;
-		for (size_t i = 0; i <= metric->bound_count; i++) {
-			point_set_label(&point, (struct label){ "le", family->names->bounds[i] });
-			point.value += (double)sample->buckets[i];
-			each(&point, context);
-		}
-	}
-	if (parts & PART_SUM) {
-		point_init(&point, sample, family->names->sum);
-		each(&point, context);
-	}
-	if (parts & PART_COUNT) {
-		point_init(&point, sample, family->names->count);
-		point.value = (double)sample_observations(sample);
+			point_init(&point, sample, metric->name);
+		else if (i >= buckets)
+			point_init(&point, sample,
+				   i == buckets && parts & PART_SUM ? names->sum : names->count);
+		else if (i == 0)
+			point_init(&point, sample, names->bucket);
+		if (i < buckets)
+			point_set_label(&point, (struct label){ "le", names->bounds[i] });
+		point.value = values[i];
 		each(&point, context);
 	}
 }

@@ -88,6 +88,12 @@ unsigned int sample_parts(const struct batch *batch, const struct sample *sample
 /* How many observations a histogram holds. */
 uint64_t sample_observations(const struct sample *sample);
 
+/* A histogram's buckets, with +Inf, and its sum and count. */
+#define SAMPLE_POINTS_MAX (METRIC_BOUNDS_MAX + 3)
+/* The values of the points of sample_expand(), in their order. Returns their number. */
+size_t sample_values(const struct batch *batch, const struct sample *sample,
+		     double values[SAMPLE_POINTS_MAX]);
+
 /* A series as Prometheus sees it. Its strings last as long as the batch. */
 struct point {
 	const char *name;

@@ -35,6 +35,7 @@ struct scene {
 	struct pool *pool;
 	struct batch *batch;
 	struct labels *unit;
+	struct encoder encoder;
 	struct buf plain[8]; /* of the first requests */
 	size_t requests, samples;
 };
@@ -55,6 +56,7 @@ static int tear_down(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(scene->plain); i++)
 		buf_done(&scene->plain[i]);
+	encoder_done(&scene->encoder);
 	labels_unref(scene->unit);
 	batch_unref(scene->batch);
 	pool_free(scene->pool);
@@ -87,13 +89,12 @@ static void keep(const struct request *request, void *context)
 static void encode(struct scene *scene, enum request_encoding encoding,
 		   void (*emit)(const struct request *, void *))
 {
-	_cleanup_(encoder_done) struct encoder encoder = {};
 	struct encode_job job = {
 		scene->batch, encoding, NOW_MS, PREVIOUS_MS, NULL, { emit, scene }
 	};
 
 	scene->requests = scene->samples = 0;
-	assert_int_equal(encode_requests(&encoder, &job), 0);
+	assert_int_equal(encode_requests(&scene->encoder, &job), 0);
 }
 
 static void test_zeros_go_first_and_after_the_batch_before(void **state)
@@ -133,7 +134,6 @@ static void test_a_huge_unit_fills_several_requests(void **state)
 	}
 }
 
-/* There are many more labels here than the encoder keeps packed. */
 static void test_every_series_has_its_own_labels(void **state)
 {
 	struct scene *scene = *state;
@@ -206,6 +206,99 @@ static void test_labels_and_values_come_back_however_they_repeat(void **state)
 		assert_int_equal(series->samples[0]->timestamp, NOW_MS);
 	}
 	prw__write_request__free_unpacked(request, NULL);
+}
+
+static void print_point(const struct point *point, void *text)
+{
+	for (size_t i = 0; i < point->label_count; i++)
+		buf_printf(text, "%s=%s ", point->labels[i].name, point->labels[i].value);
+	buf_printf(text, "%a\n", point->value);
+}
+
+/* The scrape's view of the batch is the reference. */
+static void expect_the_points_of_the_batch(struct scene *scene)
+{
+	_cleanup_(buf_done) struct buf expected = {}, pushed = {};
+
+	batch_for_each(sample, scene->batch)
+		sample_expand(scene->batch, sample, print_point, &expected);
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	for (size_t i = 0; i < scene->requests; i++) {
+		Prw__WriteRequest *request = prw__write_request__unpack(
+			NULL, scene->plain[i].size, (void *)scene->plain[i].data);
+
+		assert_non_null(request);
+		for (size_t at = 0; at < request->n_timeseries; at++) {
+			const Prw__TimeSeries *series = request->timeseries[at];
+
+			for (size_t j = 0; j < series->n_labels; j++)
+				buf_printf(&pushed, "%s=%s ", series->labels[j]->name,
+					   series->labels[j]->value);
+			buf_printf(&pushed, "%a\n", series->samples[0]->value);
+		}
+		prw__write_request__free_unpacked(request, NULL);
+	}
+	assert_string_equal(pushed.data, expected.data);
+}
+
+/* Units and samples share some names, and `Zone` sorts before `__name__`. */
+static void replace_labels(struct labels **slot, unsigned int *seed)
+{
+	static const char *const names[] = { "Zone", "container", "id", "le", "node", "source" };
+	static const char *const values[] = { NULL, NULL, NULL, "a", "b", "a longer value" };
+	struct label items[ARRAY_SIZE(names)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		items[i] = (struct label){ names[i], values[rand_r(seed) % ARRAY_SIZE(values)] };
+	labels_unref(TAKE_PTR(*slot));
+	*slot = labels_new(items, ARRAY_SIZE(items));
+}
+
+static void test_kept_labels_follow_the_batches(void **state)
+{
+	struct labels *units[20] = {}, *own[20] = {};
+	struct scene *scene = *state;
+	unsigned int seed = 1;
+
+	for (int round = 0; round < 60; round++) {
+		batch_unref(scene->batch);
+		scene->batch = batch_new(scene->pool, NOW_MS, 0);
+		scene->batch->families[metric_index(&histogram)].dropped_parts = round % 8 << 1;
+		for (size_t i = round % 3; i < ARRAY_SIZE(units); i += 3) {
+			replace_labels(&units[i], &seed);
+			replace_labels(&own[i], &seed);
+		}
+		for (int i = 0; i < (round % 20 ? 300 : 6000); i++) {
+			struct sample sample = { &counter, units[i / 15 % ARRAY_SIZE(units)],
+						 own[rand_r(&seed) % ARRAY_SIZE(own)],
+						 rand_r(&seed) % 4 / 3.0 };
+			const uint64_t buckets[] = { i % 3, 1 };
+
+			if (i % 4 == 0) {
+				sample.metric = &histogram;
+				sample.buckets = buckets;
+			}
+			assert_int_equal(batch_add(scene->batch, &sample), 0);
+		}
+		expect_the_points_of_the_batch(scene);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		labels_unref(units[i]);
+		labels_unref(own[i]);
+	}
+}
+
+static void test_labels_are_let_go_with_their_series(void **state)
+{
+	struct scene *scene = *state;
+
+	add(scene, (struct sample){ &counter });
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	batch_unref(scene->batch);
+	assert_int_equal(scene->unit->references, 2);
+	scene->batch = batch_new(scene->pool, NOW_MS, 0);
+	encode(scene, ENCODING_REMOTE_WRITE, keep);
+	assert_int_equal(scene->unit->references, 1);
 }
 
 static void split_all_the_way(const struct request *request, void *context)
@@ -361,6 +454,8 @@ int main(void)
 		TEST(test_a_huge_unit_fills_several_requests),
 		TEST(test_every_series_has_its_own_labels),
 		TEST(test_labels_and_values_come_back_however_they_repeat),
+		TEST(test_kept_labels_follow_the_batches),
+		TEST(test_labels_are_let_go_with_their_series),
 		TEST(test_requests_split_down_to_single_samples),
 		TEST(test_otlp_leaves_out_dropped_parts),
 		TEST(test_a_pod_is_described_by_the_semantic_conventions),
