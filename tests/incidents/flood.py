@@ -13,9 +13,10 @@ RECEIVER, SENDER = "198.51.100.1", "198.51.100.2"
 FAR_ROUTER, FAR_SENDER = "203.0.113.1", "203.0.113.2"
 RECEIVE = [*PYTHON, PROGRAMS / "udp.py", "receive", RECEIVER]
 SEND = [*PYTHON, PROGRAMS / "udp.py", "send", RECEIVER]
-# Datagrams, and the seconds between such bursts. On an emulated CPU, a long burst goes to ksoftirqd
-# and is a CPU wait. So is all of a flood that ksoftirqd cannot clear in its half of the CPU.
-BURSTS = (3, 0.004) if IN_GUEST else (64, 0.001)
+# Datagrams, and the seconds between such bursts. An emulated CPU needs a pause in which ksoftirqd
+# can go back to sleep: while it is awake, Linux 6.1 hands it every softirq, which makes a CPU wait.
+# A shorter burst would be small beside the untimed interrupt that starts it.
+BURSTS = (24, 0.015) if IN_GUEST else (64, 0.001)
 LIBC = ctypes.CDLL(None)
 
 

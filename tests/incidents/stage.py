@@ -23,6 +23,8 @@ CONTROLLERS = ["cpu", "memory", "io"]
 # Pauses are this much longer on an emulated CPU, so that what is light stays light.
 SLOWNESS = 10 if IN_GUEST else 1
 SECONDS, SETTLE_SECONDS, ALONE_SECONDS = (8, 3, 2) if IN_GUEST else (4, 0.5, 1)
+# An emulated CPU stalls while the programs that have just started are translated.
+WARM_UP_SECONDS = 2 if IN_GUEST else 0
 # History is kept in frames of a second, and a range takes in those whose middle is in it.
 FRAME_SECONDS = 1
 # A hog that could outlive the suite's cgroups, or starve the machine, ends after this time.
@@ -119,6 +121,8 @@ class Stage:
 
     def alone(self, clock=None):
         """Lets the victim run undisturbed. Returns what one of its steps waits meanwhile."""
+        if clock:
+            time.sleep(WARM_UP_SECONDS)
         first = clock and clock.read()
         time.sleep(ALONE_SECONDS)
         if clock:
