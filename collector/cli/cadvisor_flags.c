@@ -1,10 +1,11 @@
 #include "cli/cadvisor_flags.h"
 
-#include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
 #include "base/buf.h"
 #include "base/log.h"
+#include "base/parse.h"
 #include "base/text.h"
 
 #define FIELD(name) offsetof(struct cadvisor_flags, name)
@@ -31,6 +32,11 @@ static const struct flag {
 	{ "alsologtostderr", IGNORED, true },
 	{ "application_metrics_count_limit", IGNORED },
 	{ "boot_id_file", IGNORED },
+	{ "bq_account", IGNORED },
+	{ "bq_credentials_file", IGNORED },
+	{ "bq_id", IGNORED },
+	{ "bq_project_id", IGNORED },
+	{ "bq_secret", IGNORED },
 	{ "collector_cert", IGNORED },
 	{ "collector_key", IGNORED },
 	{ "container_hints", IGNORED },
@@ -60,6 +66,8 @@ static const struct flag {
 	{ "machine_id_file", IGNORED },
 	{ "max_housekeeping_interval", IGNORED },
 	{ "max_procs", IGNORED },
+	{ "mesos_agent", IGNORED },
+	{ "mesos_agent_timeout", IGNORED },
 	{ "one_output", IGNORED, true },
 	{ "podman", IGNORED },
 	{ "profiling", IGNORED, true },
@@ -94,17 +102,34 @@ static const struct flag {
 	{ "vmodule", IGNORED },
 };
 
-/* Sets *ret_value if the word has one. A -v without a number is our own flag. */
-static const struct flag *find_flag(const char *word, const char *next, const char **ret_value)
+/* A bare -v is our own flag. After a command but `run`, a number is the start of a unit's id. */
+static bool has_log_level(char *const *argv, int at)
 {
-	const char *name = text_after(word, "--") ?: text_after(word, "-");
+	uint64_t level;
+
+	return (argv[1][0] == '-' || text_equal(argv[1], "run")) && argv[at + 1] &&
+	       parse_u64(argv[at + 1], &level) == 0;
+}
+
+/* Go also takes the first letter of true and false. */
+static const char *switch_value(const char *value)
+{
+	if (!value || strcasecmp(value, "t") == 0)
+		return "true";
+	return strcasecmp(value, "f") == 0 ? "false" : value;
+}
+
+/* Sets *ret_value if the word has one. */
+static const struct flag *find_flag(char *const *argv, int at, const char **ret_value)
+{
+	const char *name = text_after(argv[at], "--") ?: text_after(argv[at], "-");
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(known); i++) {
 		const char *rest = text_after(name, known[i].name);
 
 		if (!rest || (*rest && *rest != '='))
 			continue;
-		if (text_equal(name, "v") && !(next && isdigit((unsigned char)next[0]) && !next[1]))
+		if (text_equal(name, "v") && !has_log_level(argv, at))
 			continue;
 		*ret_value = *rest ? rest + 1 : NULL;
 		return &known[i];
@@ -121,14 +146,13 @@ int cadvisor_flags_take(int *argc, char **argv, struct cadvisor_flags *ret, stru
 	ret->are_given = text_equal(getenv("CGMETER_AS_CADVISOR"), "1");
 	for (int at = 1; at < *argc; at++) {
 		const char *value;
-		const struct flag *flag = find_flag(argv[at], argv[at + 1], &value);
+		const struct flag *flag = find_flag(argv, at, &value);
 
 		if (!flag) {
 			argv[kept++] = argv[at];
 			continue;
 		}
-		if (!value)
-			value = flag->is_switch ? "true" : argv[++at];
+		value = flag->is_switch ? switch_value(value) : value ?: argv[++at];
 		if (!value)
 			return error_set(error, -EINVAL, "--%s needs a value", flag->name);
 		ret->are_given = true;

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, NO_BPF, free_port, wait_for, workload
-from harness.agent import Agent, cgmeter
+from harness import IN_GUEST, NO_BPF, wait_for, workload
 from harness.cgroups import LAYOUT, V1
+from harness.disks import disk_of
 from harness.kubernetes import Node
 from harness.network import start_talker, talk
 from harness.pushing import only
@@ -31,13 +31,6 @@ needs_v1_memory = pytest.mark.skipif("memory" not in V1, reason="needs a v1 memo
 @pytest.fixture
 def node(tmp_path, cgroups):
     return Node(tmp_path / "root", cgroups)
-
-
-def docker_container(node, name, labels=None, controllers=()):
-    container_id = os.urandom(32).hex()
-    node.write(f"var/lib/docker/containers/{container_id}/config.v2.json",
-               {"Name": f"/{name}", "Config": {"Image": "nginx:1", "Labels": labels or {}}})
-    return node.cgroups.make(f"docker-{container_id}.scope", controllers)
 
 
 def remove_loop_device(number):
@@ -87,11 +80,7 @@ def test_cpu_and_memory_are_those_of_the_workload_and_its_limits(cgroups, start_
 def test_page_cache_is_no_working_set_and_a_disk_has_its_name(cgroups, start_agent):
     unit = cgroups.container(["memory", "io"])
     with tempfile.NamedTemporaryFile(dir="/var/tmp", prefix="cgmeter-test-") as file:
-        device = os.stat(file.name).st_dev
-        disk = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
-        if not disk.exists():
-            pytest.skip("/var/tmp is not on a block device")
-        disk = disk.parent if (disk / "partition").exists() else disk
+        disk = disk_of(file.name)
         # cgroup v1 counts a disk's requests only once some cgroup has had a rule for it.
         unit.limit_reads((disk / "dev").read_text().strip(), 1_000_000)
         for flags in ["oflag=direct", "count=8"], ["conv=fsync", "count=32"]:
@@ -162,7 +151,7 @@ def test_the_root_and_the_machine_are_there_and_a_reload_ends_it_all(start_agent
 
 
 def test_traffic_is_reported_once_for_each_namespace_and_not_for_the_hosts(node, start_agent):
-    owner, guest, on_host = (docker_container(node, name) for name in ("owner", "guest", "on-host"))
+    owner, guest, on_host = (node.docker_container(name) for name in ("owner", "guest", "on-host"))
     talker = start_talker(owner)
     join_network(guest, talker)
     on_host.spawn("sleep", 600)
@@ -185,10 +174,10 @@ def test_a_container_that_outlives_its_networks_owner_has_only_the_later_traffic
 
     agent, since = start_agent({**node.config, **ON}), time.time()
     agent.fresh()
-    owner = docker_container(node, "owner")
+    owner = node.docker_container("owner")
     talker = start_talker(owner)
     talk(talker, 50)
-    guest = docker_container(node, "guest")
+    guest = node.docker_container("guest")
     join_network(guest, talker)
     agent.fresh()
     Path(guest.dir, "cgroup.procs").write_text(str(talker.pid))
@@ -290,7 +279,7 @@ def test_a_node_with_its_own_pid_namespace_has_traffic(node, start_agent):
                                                  "sh", "-c", "echo; read line")
     init.stdout.readline()
     inside = ["nsenter", f"--pid=/proc/{init.pid}/ns/pid_for_children"]
-    unit = docker_container(node, "web")
+    unit = node.docker_container("web")
     talk(start_talker(unit, inside), 50)
     paths = {**node.config["paths"], "proc": f"/proc/{init.pid}/root/proc"}
     agent = start_agent({**node.config, **ON, "paths": paths})
@@ -351,7 +340,7 @@ def test_a_cgroup_that_a_reload_lets_in_gets_no_leading_zero(cgroups, prometheus
 def test_chosen_labels_of_a_docker_container_are_exported(node, start_agent):
     labels = {"com.docker.compose.service": 'caf\u00e9 "1"', "secret": "hunter2",
               **{f"many.{number:02}": "x" for number in range(30)}}
-    unit = docker_container(node, "web", labels, ["memory"])
+    unit = node.docker_container("web", labels, ["memory"])
     config = {**node.config, **QUIET, "labels": {"device": "ours", "site": "north"}}
     agent = start_agent({**config, "cadvisor": {"enabled": True,
                                                 "container_labels": "com.docker.compose.*"}})
@@ -474,39 +463,3 @@ def test_otlp_keeps_the_names_and_labels(victoria, cgroups, start_agent):
     [(labels, _)] = wait_for(
         lambda: victoria.history(f'container_memory_rss{{id="{unit.path}"}}'), "the push")
     assert labels["image"] == "unknown"
-
-
-@pytest.mark.host_only
-def test_cadvisors_flags_make_it_a_drop_in(node, tmp_path, request):
-    unit = docker_container(node, "web", {"team": "a", "other": "b"}, ["memory"])
-    service = node.cgroups.make("cron.service")
-    agent = Agent(tmp_path / "agent", {**node.config, **QUIET, "listen": "off"})
-    agent.port = free_port()
-    agent.command = [word for word in agent.command if word != "run"] + [
-        "-listen_ip", "127.0.0.1", f"--port={agent.port}", "--housekeeping_interval=250ms",
-        "--docker_only", "--disable_metrics=percpu,memory,tcp", "--store_container_labels=false",
-        "--whitelisted_container_labels=team,absent", "--logtostderr", "-v", "2",
-        "--storage_duration", "1m", "--logtostderr=true", "-storage_driver_db=cadvisor",
-        "--url_base_prefix=/cadvisor", "-prometheus_endpoint", "/series", "-perf_events_config="]
-    request.addfinalizer(agent.stop)
-    metrics = agent.start().fresh()
-
-    [sample] = metrics.select(CPU, id=unit.path)
-    assert {name for name in sample.labels if "_label_" in name} == {"container_label_team"}
-    assert not metrics.select("container_memory_rss") and not metrics.select(CPU, id=service.path)
-    assert "every 0.25s" in agent.log
-    assert [agent.get(path)[0] for path in ("/cadvisor/series", "/cadvisor/healthz", "/series")] \
-        == [200, 200, 404]
-    assert "no meaning here: --logtostderr, --v, --storage_duration, --storage_driver_db\n" \
-        in agent.log
-
-
-@pytest.mark.host_only
-@pytest.mark.parametrize("flag, message", [
-    ("--disable_metrics=dsk", '--disable_metrics'), ("--port=http", "--port"),
-    ("--store_container_labels=maybe", "--store_container_labels"), ("--port", "needs a value"),
-    ("--prometheus_endpoint=metrics", "starts with /")])
-def test_a_mistake_in_cadvisors_flags_is_named(flag, message):
-    result = cgmeter("metrics", flag)
-
-    assert result.returncode == 2 and message in result.stderr

@@ -77,6 +77,12 @@ class Node:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(value))
 
+    def docker_container(self, name, labels=None, controllers=()):
+        container_id = secrets.token_hex(32)
+        self.write(f"var/lib/docker/containers/{container_id}/config.v2.json",
+                   {"Name": f"/{name}", "Config": {"Image": "nginx:1", "Labels": labels or {}}})
+        return self.cgroups.make(f"docker-{container_id}.scope", controllers)
+
 
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
