@@ -14,7 +14,10 @@
 /* A request is closed once it has this many samples, or this many bytes before compression. */
 #define REQUEST_SAMPLES_FULL 2000
 #define REQUEST_BYTES_FULL (1024 * 1024UL)
-/* Sending a request costs more than encoding it in Remote-Write, so most nodes should need one. */
+/*
+ * Sending a request costs more than encoding it in Remote-Write, so most nodes should need one. It
+ * is closed a little earlier where that keeps a histogram's series together.
+ */
 #define REMOTE_WRITE_SAMPLES_FULL 5000
 #define REMOTE_WRITE_BYTES_FULL (2 * REQUEST_BYTES_FULL)
 

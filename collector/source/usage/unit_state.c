@@ -94,6 +94,12 @@ static void follow_children(const struct source_env *env, const struct unit *uni
 		state->is_frozen_below = are_children_frozen(env, unit);
 }
 
+/* memory.events, memory.oom_control and /proc/vmstat all have this line. */
+static bool find_kills(const char *text, uint64_t *ret)
+{
+	return text_find_number(text, "\noom_kill ", ret);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): the directories are bounded */
 static uint64_t kills_below(int parent_fd, const char *name, int *directories_left)
 {
@@ -105,7 +111,7 @@ static uint64_t kills_below(int parent_fd, const char *name, int *directories_le
 	while (directory && (child = cgroup_next_child(directory)) && --*directories_left >= 0) {
 		snprintf(path, sizeof(path), "%s/memory.oom_control", child->d_name);
 		if (file_read_small(dirfd(directory), path, text, sizeof(text)) > 0 &&
-		    text_find_number(text, "\noom_kill ", &kills))
+		    find_kills(text, &kills))
 			sum += kills;
 		sum += kills_below(dirfd(directory), child->d_name, directories_left);
 	}
@@ -139,7 +145,7 @@ static bool read_kills(const struct source_env *env, struct unit *unit, struct u
 	char text[512];
 
 	if (cgroupfs_read(env->cgroupfs, HIERARCHY_MEMORY, unit, file, text, sizeof(text)) <= 0 ||
-	    !text_find_number(text, "\noom_kill ", &kills))
+	    !find_kills(text, &kills))
 		return false;
 	follow_kills_below(env, unit, state);
 	kills += state->kills_below;
@@ -200,8 +206,7 @@ bool node_had_oom_kill(const struct source_env *env, uint64_t *seen)
 	uint64_t kills;
 
 	snprintf(path, sizeof(path), "%s/vmstat", env->config->paths.proc);
-	if (file_read_small(AT_FDCWD, path, text, sizeof(text)) <= 0 ||
-	    !text_find_number(text, "\noom_kill ", &kills))
+	if (file_read_small(AT_FDCWD, path, text, sizeof(text)) <= 0 || !find_kills(text, &kills))
 		return true;
 	return TAKE(*seen, kills) != kills;
 }
