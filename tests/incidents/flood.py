@@ -9,10 +9,10 @@ from harness import IN_GUEST
 from harness.network import CLONE_NEWNET
 from stage import BOUNDED_SECONDS, OTHER_CPU, PROGRAMS, PYTHON, VICTIM_CPU
 
-RECEIVER, SENDER = "198.51.100.1", "198.51.100.2"
-FAR_ROUTER, FAR_SENDER = "203.0.113.1", "203.0.113.2"
-RECEIVE = [*PYTHON, PROGRAMS / "udp.py", "receive", RECEIVER]
-SEND = [*PYTHON, PROGRAMS / "udp.py", "send", RECEIVER]
+# The receiver and its neighbour on one link; the router and the sender on another.
+IPV4 = "198.51.100.1", "198.51.100.2", "203.0.113.1", "203.0.113.2"
+IPV6 = "2001:db8:1::1", "2001:db8:1::2", "2001:db8:2::1", "2001:db8:2::2"
+UDP = [*PYTHON, PROGRAMS / "udp.py"]
 # Datagrams, and the seconds between such bursts. An emulated CPU needs a pause in which ksoftirqd
 # can go back to sleep: while it is awake, Linux 6.1 hands it every softirq, which makes a CPU wait.
 # A shorter burst would be small beside the untimed interrupt that starts it.
@@ -40,7 +40,10 @@ def _namespace(stage):
 
 
 def _bring_up(address, device="eth0"):
-    run("ip", "address", "add", f"{address}/24", "dev", device)
+    # A router finds no neighbour while its link-local address is checked for duplicates.
+    if ":" in address:
+        run("sh", "-c", f"echo 0 >/proc/sys/net/ipv6/conf/{device}/accept_dad")
+    run("ip", "address", "add", f"{address}/{64 if ':' in address else 24}", "dev", device)
     run("ip", "link", "set", device, "up")
 
 
@@ -59,47 +62,51 @@ def _steer_to(cpu):
 
 def start(stage):
     """The packets are received on the victim's CPU. Returns the containers at the two ends."""
+    target, source = IPV4[:2]
     receiving, sending = _namespace(stage), _namespace(stage)
     receiver, sender = stage.container("receiver"), stage.container("sender")
     with inside(receiving):
         _link_to(sending)
-        _bring_up(RECEIVER)
+        _bring_up(target)
         _steer_to(VICTIM_CPU)
-        stage.start_ready(receiver, *RECEIVE, cpu=OTHER_CPU)
+        stage.start_ready(receiver, *UDP, "receive", target, cpu=OTHER_CPU)
     with inside(sending):
-        _bring_up(SENDER)
-        stage.start_ready(sender, *SEND, *BURSTS, cpu=OTHER_CPU)
+        _bring_up(source)
+        stage.start_ready(sender, *UDP, "send", target, *BURSTS, cpu=OTHER_CPU)
     return receiver, sender
 
 
-def start_routed(stage, sender=None):
+def start_routed(stage, sender=None, addresses=IPV4):
     """A namespace stands in for the node's. Returns the container that receives the packets.
 
     They come from the given container, and are steered after the routing. Or a sender in no
     container stands in for the outside.
     """
+    target, near_router, far_router, source = addresses
     receiving, routing, sending = (_namespace(stage) for _ in range(3))
     receiver = stage.container("receiver")
     with inside(routing):
         _link_to(sending)
         _link_to(receiving, "pod0")
-        _bring_up(FAR_ROUTER)
-        _bring_up(SENDER, "pod0")
+        _bring_up(far_router)
+        _bring_up(near_router, "pod0")
         if not sender:
             _steer_to(VICTIM_CPU)
-        run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+        switch = "ipv6/conf/all/forwarding" if ":" in target else "ipv4/ip_forward"
+        run("sh", "-c", f"echo 1 >/proc/sys/net/{switch}")
     with inside(receiving):
-        _bring_up(RECEIVER)
-        run("ip", "route", "add", "default", "via", SENDER)
+        _bring_up(target)
+        run("ip", "route", "add", "default", "via", near_router)
         if sender:
             _steer_to(VICTIM_CPU)
-        stage.start_ready(receiver, "unshare", "--pid", "--kill-child", *RECEIVE, cpu=OTHER_CPU)
+        stage.start_ready(receiver, "unshare", "--pid", "--kill-child", *UDP, "receive", target,
+                          cpu=OTHER_CPU)
     with inside(sending):
-        _bring_up(FAR_SENDER)
-        run("ip", "route", "add", "default", "via", FAR_ROUTER)
+        _bring_up(source)
+        run("ip", "route", "add", "default", "via", far_router)
+        send = [*UDP, "send", target, *BURSTS]
         if sender:
-            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *SEND, *BURSTS,
-                              cpu=OTHER_CPU)
+            stage.start_ready(sender, "unshare", "--pid", "--kill-child", *send, cpu=OTHER_CPU)
         else:
-            stage.start_in_root("nice", "-n", -20, *SEND, *BURSTS, BOUNDED_SECONDS)
+            stage.start_in_root("nice", "-n", -20, *send, BOUNDED_SECONDS)
     return receiver

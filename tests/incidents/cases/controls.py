@@ -6,7 +6,7 @@ import aggressors
 import servers
 import usage
 from cases import case
-from harness import wait_for
+from harness import IN_GUEST, wait_for
 from stage import BUILT, PROGRAMS, PYTHON, SLOWNESS, VICTIM_CPU
 
 CALM_CPUS, CALM_SECONDS = 0.1, 0.2 * SLOWNESS
@@ -72,7 +72,9 @@ def healthy_pool_go(stage):
 
 @case()
 def healthy_pool_java(stage):
-    idle(stage, "java", "-XX:-UsePerfData", "-cp", BUILT, "Pool")
+    """On an emulated CPU the compiler threads are real work, behind which the pool does wait."""
+    idle(stage, "java", "-Xint" if IN_GUEST else "-Xmixed", "-XX:-UsePerfData", "-cp", BUILT,
+         "Pool")
 
 
 @case()

@@ -25,15 +25,20 @@ def interrupt_from_outside(stage):
 
 
 @case()
-def interrupt_routed_between_pods(stage):
+def interrupt_routed_between_pods(stage, addresses=flood.IPV4):
     """The packets have lost their socket on the way. Only their sender is guilty."""
     stage.extras()
     clock = stage.timed_victim("-u", 10_000, "gaps")
     ticks = stage.alone(clock)
     sender = stage.container("sender")
-    flood.start_routed(stage, sender)
+    flood.start_routed(stage, sender, addresses)
     stage.expect("interrupt", "neighbour", sender, clock=clock, unloaded=ticks)
     stage.measure()
+
+
+@case()
+def interrupt_routed_over_ipv6(stage):
+    interrupt_routed_between_pods(stage, flood.IPV6)
 
 
 @case()

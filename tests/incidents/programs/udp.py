@@ -11,7 +11,8 @@ import time
 
 PORT, UDP_SEGMENT, SEGMENT_BYTES, SEGMENTS = 9000, 103, 64, 64
 
-with socket.socket(type=socket.SOCK_DGRAM) as end:
+with socket.socket(socket.AF_INET6 if ":" in sys.argv[2] else socket.AF_INET,
+                   socket.SOCK_DGRAM) as end:
     address = (sys.argv[2], PORT)
     if sys.argv[1] == "receive":
         end.bind(address)
