@@ -134,19 +134,22 @@ def test_runtimes_files_name_containers_outside_kubernetes(node, start_agent):
     assert SECRET not in agent.metrics().text + agent.log
 
 
-def test_containers_that_swap_their_names_are_followed(node, start_agent):
-    def name(container_id, text):
-        node.write(f"var/lib/docker/containers/{container_id}/config.v2.json",
-                   {"Name": f"/{text}", "Config": {"Image": "nginx:1"}})
+@pytest.mark.parametrize("runtime", ["docker", "libpod"])
+def test_containers_that_swap_their_names_are_followed(node, start_agent, runtime):
+    def name(*texts):
+        if runtime == "libpod":
+            node.write("var/lib/containers/storage/overlay-containers/containers.json",
+                       [{"id": each, "names": [text]} for each, text in zip(ids, texts)])
+            return
+        for each, text in zip(ids, texts):
+            node.write(f"var/lib/docker/containers/{each}/config.v2.json", {"Name": f"/{text}"})
 
     ids = [secrets.token_hex(32) for _ in range(2)]
-    for container_id, text in zip(ids, ("web", "web-new")):
-        name(container_id, text)
-    old, new = (node.cgroups.make(f"docker-{container_id}.scope") for container_id in ids)
+    name("web", "web-new")
+    old, new = (node.cgroups.make(f"{runtime}-{container_id}.scope") for container_id in ids)
     agent = start_agent(node.config)
     assert first_labels(agent, old)["container"] == "web"
-    for container_id, text in zip(ids, ("web-old", "web")):
-        name(container_id, text)
+    name("web-old", "web")
     agent.wait(lambda m: m.select(CPU, id=old.path, container="web-old"), "the new name")
 
     agent.wait(lambda m: [one.labels["id"] for one in m.select(CPU, container="web")] == [new.path])

@@ -15,6 +15,7 @@ from harness.agent import WAIT_SOURCES
 from harness.cgroups import LAYOUT, Cgroup
 from harness.counters import PAGES, STEPS, assert_pages, count
 from harness.locks import CONTENTIONS, URGENT, held_file, small_writer
+from harness.terminal import Terminal
 
 pytestmark = [pytest.mark.host_only, pytest.mark.alone,
               pytest.mark.skipif(LAYOUT == "v1" or not {0, 1} <= os.sched_getaffinity(0),
@@ -83,7 +84,7 @@ def schedstat(process):
     return ran / 1e9, queued / 1e9, turns
 
 
-def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent):
+def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent, tmp_path):
     agent = start_agent(config())
     victim, hog, first, second, visitor = units("victim", "hog", "first", "second", "visitor")
     storm = [unit.spawn(workload("storm"), "yield", 1, cpus=[1]) for unit in (first, second)]
@@ -94,6 +95,8 @@ def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent)
     answers = [why(agent, unit) for unit in (victim, first, victim, first)]
     text = agent.ask("why", first.path, "--duration", "1s").stdout
     table = agent.ask("stat", first.path, "--duration", "1s").stdout
+    with Terminal(tmp_path, "--listen", agent.listen, "--filter", victim.tree.path) as top:
+        screen = top.shows(r"^first .* ~\d").string
     freeze(victim, first, second)
     metrics = agent.fresh()
 
@@ -105,6 +108,7 @@ def test_a_storm_of_switches_leaves_waits_and_counters_right(units, start_agent)
         assert answer["counters_are_estimates"] == (culprit is second), agent.log
     assert re.search(r"~[\d.]+ m?s ", table) and re.search(r"~[\d.]+k", table), table
     assert "That is an estimate" in " ".join(text.split())
+    assert re.search(r"^victim [^~\n]*$", screen, re.MULTILINE), screen
     assert metrics.total(PAUSED) == 0
     assert waited(metrics, victim) == pytest.approx(schedstat(waiter)[1], rel=0.05)
     assert_pages(count(metrics, visitor), PAGES)

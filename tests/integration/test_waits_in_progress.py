@@ -1,11 +1,14 @@
 """A wait counts once, and for the right containers, whatever changes while it lasts."""
 
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from harness import wait_for, workload
 from harness.agent import NO_STALLS
 from harness.cgroups import LAYOUT
+from harness.disks import disk_of
 from harness.locks import BLAME
 from harness.past import measuring, parsed
 from harness.stalls import (
@@ -24,6 +27,10 @@ pytestmark = [pytest.mark.host_only, pytest.mark.skipif(LAYOUT == "v1", reason="
 
 CROWD = 15_000
 LARGER = {"cpu_budget": "off", "map_entries": 20_000}
+READ_SLOWLY = """import mmap, os, sys
+file, block = os.open(sys.argv[1], os.O_RDONLY | os.O_DIRECT), mmap.mmap(-1, 16384)
+while os.readv(file, [block]):
+    print(flush=True)"""
 
 
 def stuck_on_a_kernel_lock(cgroups, threads=1):
@@ -162,13 +169,38 @@ def test_a_frozen_waiter_waits_for_no_lock(cgroups, start_agent, tmp_path):
     assert_stuck(why(agent, waiter), "file_lock", "neighbour", holder)
 
 
-def test_a_container_is_frozen_when_the_cgroup_of_all_its_processes_is(cgroups, start_agent):
-    agent, unit = start_agent(ALL), cgroups.named("paused")
+@pytest.mark.parametrize("name", ["paused", "paused.service"])
+def test_a_unit_is_frozen_when_the_cgroup_of_all_its_processes_is(cgroups, start_agent, name):
+    agent, unit = start_agent(ALL), cgroups.make(name) if "." in name else cgroups.named(name)
     child = cgroups.make(unit.path.removeprefix(cgroups.path + "/") + "/container")
     start_python(child, "print(flush=True); input()")
     assert why(agent, unit)["summary"].startswith("Nothing is wrong")
 
     Path(child.dir, "cgroup.freeze").write_text("1")
-    assert why(agent, unit)["summary"].startswith("paused is frozen")
+    assert why(agent, unit)["summary"].startswith(f"{name} is frozen")
     Path(child.dir, "cgroup.freeze").write_text("0")
     assert "is frozen" not in why(agent, unit)["summary"]
+
+
+def test_a_limit_that_lets_a_request_go_every_four_seconds_is_the_cause(cgroups, start_agent):
+    agent, unit = start_agent(ALL), cgroups.container(["io"])
+    with tempfile.NamedTemporaryFile(prefix="cgmeter-", dir="/var/tmp") as file:
+        number = (disk_of(file.name) / "dev").read_text().strip()
+        file.write(os.urandom(1 << 20))
+        file.flush()
+        os.fsync(file.fileno())
+        unit.limit_reads(number, 4096, "bps")
+        try:
+            reader = start_python(unit, READ_SLOWLY, file.name)
+            # The pace is known from the second release on.
+            reader.stdout.readline()
+            before = agent.fresh()
+            reader.stdout.readline()
+            after = agent.fresh()
+        finally:
+            unit.limit_reads(number, None, "bps")
+
+    waited, for_limit = (after.total(BLAME, id=unit.path, resource="io", **cause)
+                         - before.total(BLAME, id=unit.path, resource="io", **cause)
+                         for cause in ({}, {"cause": "quota"}))
+    assert waited > 2 and for_limit > 0.9 * waited

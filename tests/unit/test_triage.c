@@ -25,6 +25,20 @@ static void test_triage_puts_the_hog_behind_its_victims(_unused_ void **state)
 				      "hog waits for a CPU because of its own threads.\n");
 }
 
+static void test_a_sampled_wait_is_called_an_estimate(_unused_ void **state)
+{
+	_cleanup_(triage_done) struct triage triage = {};
+	_cleanup_(buf_done) struct buf text = {};
+	struct frame *frame = scene_server_frame(0, 3, 1.5);
+
+	array_for_each(row, &frame->waits)
+		row->is_estimate = true;
+	assert_int_equal(
+		triage_make(LIVE(frame), scene_diagnose(LIVE(frame), NULL)->units, &triage), 0);
+	write_triage(&triage, 80, &text);
+	assert_contains(text.data, "because of neighbour hog.\n    For an estimated 1.50 s");
+}
+
 /* A cache with one busy thread. A build with that many threads takes half of its CPU. */
 static struct frame *build_frame(double from, double seconds, int threads)
 {
@@ -150,6 +164,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCENE_TEST(test_triage_puts_the_hog_behind_its_victims),
+		SCENE_TEST(test_a_sampled_wait_is_called_an_estimate),
 		SCENE_TEST(test_many_threads_do_not_make_a_hog_the_victim),
 		SCENE_TEST(test_who_came_with_the_trouble_is_the_hog),
 		SCENE_TEST(test_a_server_with_many_threads_can_be_the_victim),

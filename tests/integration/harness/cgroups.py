@@ -117,13 +117,13 @@ class Cgroup:
         name = "memory.limit_in_bytes" if "memory" in V1 else "memory.max"
         _write(self.file("memory", name), size)
 
-    def limit_reads(self, device, per_second):
+    def limit_reads(self, device, per_second, unit="iops"):
         """Of the disk "MAJOR:MINOR"; None is no limit. Needs controllers=["io"]."""
         if "io" in V1:
-            _write(self.file("io", "blkio.throttle.read_iops_device"),
+            _write(self.file("io", f"blkio.throttle.read_{unit}_device"),
                    f"{device} {per_second or 0}")
         else:
-            _write(self.file("io", "io.max"), f"{device} riops={per_second or 'max'}")
+            _write(self.file("io", "io.max"), f"{device} r{unit}={per_second or 'max'}")
 
     def remove(self):
         for directory in self.dirs:
