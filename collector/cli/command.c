@@ -70,13 +70,45 @@ int command_status_or_usage(int err, const struct error *error)
 	return err == -EINVAL ? EXIT_USAGE : status;
 }
 
+static char *text_of(const json_t *value)
+{
+	return json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+}
+
 int print_document(const json_t *document)
 {
-	_cleanup_free_ char *text =
-		json_dumps(document, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+	_cleanup_free_ char *text = text_of(document);
 
 	if (!text)
 		return -ENOMEM;
 	puts(text);
 	return 0;
+}
+
+static int print_item(const struct document_list *list, size_t number)
+{
+	json_auto_t *item = list->make_item(number, list->context);
+	_cleanup_free_ char *text = text_of(item);
+
+	if (!text)
+		return -ENOMEM;
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+		printf("\n    %s", line);
+	fputs(number + 1 < list->count ? "," : "\n  ", stdout);
+	return 0;
+}
+
+int print_document_with_list(const json_t *document, const struct document_list *list)
+{
+	_cleanup_free_ char *text = text_of(document);
+	int err = 0;
+
+	if (!text)
+		return -ENOMEM;
+	printf("%.*s,\n  \"%s\": [", (int)(strlen(text) - strlen("\n}")), text, list->key);
+	for (size_t number = 0; number < list->count && err == 0; number++)
+		err = print_item(list, number);
+	if (err == 0)
+		puts("]\n}");
+	return err;
 }

@@ -51,3 +51,14 @@ int command_status(int err, const struct error *error);
 int command_status_or_usage(int err, const struct error *error);
 /* Prints JSON on stdout, in ASCII so that no control character reaches a terminal. */
 int print_document(const json_t *document);
+
+/* A list that is made and printed an item at a time. As one tree, a crowd's takes 150 MiB. */
+struct document_list {
+	const char *key;
+	size_t count;
+	json_t *(*make_item)(size_t number, void *context); /* NULL without memory */
+	void *context;
+};
+
+/* The list is the last member of the document, which is an object that has others. */
+int print_document_with_list(const json_t *document, const struct document_list *list);

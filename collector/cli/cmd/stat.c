@@ -75,35 +75,43 @@ static json_t *sample_to_json(const struct sample *sample)
 					 : NULL);
 }
 
-static json_t *units_to_json(const struct unit_set *units, const struct batch *batch)
+struct unit_list {
+	const struct unit_set *units;
+	struct idmap first_samples; /* by a unit's key */
+};
+
+static int find_first_samples(const struct batch *batch, struct idmap *ret)
 {
-	_cleanup_(idmap_done) struct idmap metrics_by_key = {};
-	json_auto_t *list = json_array();
+	const struct labels *last = NULL;
 
-	for (size_t i = 0; i < units->count; i++) {
-		const struct frame_unit *unit = unit_set_at(units, i);
-		const struct unit_set one = { units->frame, &units->numbers[i], 1 };
-		json_t *entry = json_pack("{sssos[]}", "id", labels_get(unit->labels, "id"),
-					  "labels", labels_to_json(unit->labels), "metrics");
+	batch_for_each(sample, batch)
+		if (TAKE(last, sample->unit_labels) != sample->unit_labels &&
+		    idmap_put(ret, frame_unit_key(labels_get(last, "id")), (void *)sample) < 0)
+			return -ENOMEM;
+	return 0;
+}
 
-		if (json_array_append_new(list, entry) < 0 ||
-		    json_object_update_new(entry, disks_to_json(&one, NULL)) < 0 ||
-		    json_object_update_new(entry, resource_use_to_json(&one)) < 0 ||
-		    idmap_put(&metrics_by_key, unit->key, json_object_get(entry, "metrics")) < 0)
-			return NULL;
-	}
-	batch_for_each(sample, batch) {
-		json_t *metrics = idmap_get(&metrics_by_key,
-					    frame_unit_key(labels_get(sample->unit_labels, "id")));
+static json_t *unit_to_json(size_t number, void *context)
+{
+	const struct unit_list *list = context;
+	const struct frame_unit *unit = unit_set_at(list->units, number);
+	const struct unit_set one = { list->units->frame, &list->units->numbers[number], 1 };
+	const struct sample *first = idmap_get(&list->first_samples, unit->key);
+	json_auto_t *entry = json_pack("{sssos[]}", "id", labels_get(unit->labels, "id"), "labels",
+				       labels_to_json(unit->labels), "metrics");
+	int err = json_object_update_new(entry, disks_to_json(&one, NULL));
 
-		if (metrics && json_array_append_new(metrics, sample_to_json(sample)) < 0)
-			return NULL;
-	}
-	return json_incref(list);
+	err |= json_object_update_new(entry, resource_use_to_json(&one));
+	for (const struct sample *sample = first;
+	     sample && sample->unit_labels == first->unit_labels; sample = sample->next)
+		err |= json_array_append_new(json_object_get(entry, "metrics"),
+					     sample_to_json(sample));
+	return err ? NULL : json_incref(entry);
 }
 
 static int print_json(const struct question *question, const struct batch *batch)
 {
+	struct unit_list list = { &question->units };
 	json_auto_t *document = NULL;
 	struct blind_spots spots;
 	int err;
@@ -114,8 +122,13 @@ static int print_json(const struct question *question, const struct batch *batch
 		document, "usage_seconds",
 		json_real(ns_to_seconds(question->window.sum->usage.measured_ns)));
 	err |= json_object_update_new(document, disks_to_json(&question->units, NULL));
-	err |= json_object_set_new(document, "units", units_to_json(&question->units, batch));
-	return err ? -ENOMEM : print_document(document);
+	err = err ? -ENOMEM : find_first_samples(batch, &list.first_samples);
+	if (err == 0)
+		err = print_document_with_list(
+			document,
+			&(struct document_list){ "units", list.units->count, unit_to_json, &list });
+	idmap_done(&list.first_samples);
+	return err;
 }
 
 static int print_prometheus(const struct batch *batch)
