@@ -23,7 +23,7 @@ struct edge {
 	int sign; /* what lies before the sum's start is taken out, and before its end added */
 	int64_t read_ms; /* the last reading; 0 if none was seen */
 	bool is_done;
-	struct frame *before; /* the sum of the frames before the start; NULL at the end */
+	struct frame *before; /* the sum of the frames before the start, if it is needed */
 	struct idmap spans;   /* by a unit's key */
 	int64_t split_ms;     /* how much of the reading across the edge lies within the sum */
 };
@@ -197,9 +197,9 @@ static int take_frame(struct frame *frame, void *context)
 int prorate_readings(struct frame *sum, range_read_fn *read, void *source, struct error *error)
 {
 	_cleanup_(frame_unrefp) struct frame *before = frame_new();
-	struct edge edges[] = { { sum, sum->end_ms, 1 },
-				{ sum, sum->start_ms, -1, .before = before } };
 	bool has_reading = sum->lists_all_units;
+	struct edge edges[] = { { sum, sum->end_ms, 1 },
+				{ sum, sum->start_ms, -1, .before = has_reading ? NULL : before } };
 	int err = 0;
 
 	if (!before)

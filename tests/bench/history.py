@@ -1,7 +1,7 @@
 """The history's size, the time of `why --since`, and what the agent pays for it. Needs root."""
 
 import json
-import resource
+import os
 import statistics
 import subprocess
 import sys
@@ -34,9 +34,13 @@ def fill(directory, containers, minutes):
         [BUILD / "tests/bench/history_week", "fill", directory, str(containers), str(minutes)]))
 
 
-def children_cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def run_measured(*command):
+    """Its output, its seconds of CPU, and the most MiB that it had resident."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def time_why(directory, filled, containers, minutes, target):
@@ -44,16 +48,14 @@ def time_why(directory, filled, containers, minutes, target):
     config = directory.with_suffix(".json")
     config.write_text(json.dumps({"listen": "off", "history": {"dir": str(directory)}}))
     until = filled["end_ms"] // 1000
-    runs = []
-    for _ in range(5):
-        before = children_cpu_seconds()
-        answer = subprocess.check_output(
-            [CGMETER, "why", filled["pod"], "-c", config,
-             "--since", f"@{until - 60 * minutes}", "--until", f"@{until}"], text=True)
-        runs.append(children_cpu_seconds() - before)
-        assert "app0-" in answer, answer
+    answers, seconds, resident = zip(*(
+        run_measured(CGMETER, "why", filled["pod"], "-c", config, "--since",
+                     f"@{until - 60 * minutes}", "--until", f"@{until}") for _ in range(5)))
+    assert all("app0-" in answer for answer in answers), answers
     span = "a week" if minutes == WEEK else f"{minutes} minutes"
-    report(f"why over {span}, {containers} containers", statistics.median(runs), "s of CPU", target)
+    report(f"why over {span}, {containers} containers", statistics.median(seconds), "s of CPU",
+           target)
+    report("  its memory", max(resident), "MiB")
 
 
 def measure_week(directory):
