@@ -5,7 +5,7 @@
 #include "cli/live_source.h"
 #include "cli/past_source.h"
 #include "cli/proration.h"
-#include "cli/slices.h"
+#include "cli/slice.h"
 
 /* How much of the time before a range stands for a unit's usual. */
 #define USUAL_MS (3600 * 1000LL)
@@ -43,6 +43,18 @@ int window_keep_slice(struct frame *frame, void *context)
 	return 0;
 }
 
+static int add_slice(struct frame *frame, void *context)
+{
+	struct window *window = context;
+
+	/* Before, so that the sum keeps the labels that the earlier slices have. */
+	slice_share_names(frame, window->sum);
+	if (frame_add(window->sum, frame) < 0)
+		return -ENOMEM;
+	slice_drop_details(frame, window->slices_have_counts);
+	return window_keep_slice(frame, window);
+}
+
 /* An answer does not need the usual, so a failure only leaves it out. */
 static void read_usual(struct past_source *source, struct window *window)
 {
@@ -61,12 +73,6 @@ static int read_frames(void *source, struct time_range range, frame_fn *each, vo
 	return past_source_read(source, range, 0, each, context, error);
 }
 
-static int read_in_steps(void *source, struct time_range range, int64_t step_ms, frame_fn *each,
-			 void *context, struct error *error)
-{
-	return past_source_read(source, range, step_ms, each, context, error);
-}
-
 static int read_past(const struct invocation *invocation, const struct range_flags *flags,
 		     const struct window_request *request, struct window *window,
 		     struct error *error)
@@ -80,13 +86,14 @@ static int read_past(const struct invocation *invocation, const struct range_fla
 	if (err < 0)
 		return err;
 	window->is_past = true;
+	window->slices_have_counts = request->wants_counts_in_slices;
 	kept = past_source_extent(source);
 	kept.since_ms = MAX(kept.since_ms, window->range.since_ms);
 	kept.until_ms = MIN(kept.until_ms, window->range.until_ms);
 	if (request->slice_count > 0)
-		err = slices_read(&(struct slicing){ read_in_steps, source, kept,
-						     request->slice_count, SLICES_BYTES_MAX },
-				  window, error);
+		err = past_source_read(source, window->range,
+				       howmany(kept.until_ms - kept.since_ms, request->slice_count),
+				       add_slice, window, error);
 	else
 		err = past_source_read(source, window->range, INT64_MAX, add_frame_to, window->sum,
 				       error);

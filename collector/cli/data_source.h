@@ -20,9 +20,10 @@
 struct window {
 	struct frame *sum;
 	ARRAY(struct frame *) slices; /* they add up to the sum; none unless they were asked for */
-	struct time_range range;      /* what was asked for; the sum may cover less */
-	bool is_past;		      /* it comes from the history or a recording */
-	struct frame *usual; /* some time before the range, if that was asked for and is kept */
+	bool slices_have_counts;
+	struct time_range range; /* what was asked for; the sum may cover less */
+	bool is_past;		 /* it comes from the history or a recording */
+	struct frame *usual;	 /* some time before the range, if that was asked for and is kept */
 };
 
 void window_done(struct window *window);
@@ -34,6 +35,7 @@ int window_keep_slice(struct frame *frame, void *context);
 struct window_request {
 	uint64_t default_duration_ns; /* of a live measurement without --duration */
 	unsigned int slice_count;     /* about how many slices a past range is to have; 0: none */
+	bool wants_counts_in_slices;
 	bool wants_usual;
 	/*
 	 * Optional. Before a live measurement it gets a frame that lists all units, and can fail,

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/past_source.h"
+#include "cli/slice.h"
 
 #define LOOK_BACK_MS (3600 * 1000LL)
 #define LOOK_BACK_SLICES 60
@@ -27,6 +28,8 @@ static int keep_slice(struct frame *frame, void *context)
 
 	if (!slice)
 		return -ENOMEM;
+	slice_share_names(frame, question->window.usual);
+	slice_drop_details(frame, false);
 	*slice = frame_ref(frame);
 	return 0;
 }

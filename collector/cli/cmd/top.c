@@ -83,7 +83,9 @@ static int show(struct top *top, const struct invocation *invocation, struct err
 static int choose_time(struct playback *playback, const struct invocation *invocation,
 		       uint64_t delay_ns, struct error *error)
 {
-	struct window_request request = { .slice_count = SLICES, .wants_usual = true };
+	struct window_request request = { .slice_count = SLICES,
+					  .wants_counts_in_slices = true,
+					  .wants_usual = true };
 	struct range_flags flags;
 	int err = range_flags_read(invocation, &flags, error);
 
