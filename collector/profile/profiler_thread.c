@@ -163,11 +163,13 @@ static bool keep_up(void *context)
 	return profiler_go_on(profiler) && !profiler->must_finish;
 }
 
+/* Through the queue, which may still hold the task's exec and the mappings that followed it. */
 static bool add_waiting_task(struct record *record, void *context)
 {
 	struct profiler *profiler = context;
 
-	if (profiler_admit_sample(profiler, record))
+	if (profiler_admit_sample(profiler, record) &&
+	    ordered_queue_add(&profiler->queue, record) < 0)
 		profiler_add_sample(profiler, record);
 	return keep_up(profiler) || (profiler->must_finish && !profiler->must_abort);
 }

@@ -168,6 +168,17 @@ def test_waits_have_their_stacks_whether_or_not_they_end(cgroups, tmp_path):
 
 
 @pytest.mark.host_only
+def test_a_waiter_has_its_functions_although_the_profiler_lags_behind_its_exec(cgroups, tmp_path):
+    with Recording(tmp_path / "waits.folded", "--off-cpu") as made, suspended(made.process.pid):
+        start_stuck(cgroups, tmp_path)
+        time.sleep(0.5)
+    stacks = made.stacks("stuck")
+
+    assert stacks.having("[wait file_lock]") == stacks.having("take_flock;flock",
+                                                              "[wait file_lock]") > 0, stacks
+
+
+@pytest.mark.host_only
 def test_waits_keep_their_time_and_culprit_while_the_rings_are_full(cgroups, tmp_path):
     unit = cgroups.named("app")
     with Recording(tmp_path / "waits.folded", "--off-cpu", unit.path, frequency=999) as made:
