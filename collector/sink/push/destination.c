@@ -284,14 +284,15 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct destination *destination_new(struct push_settings *settings, const char *node,
-				    int64_t clock_offset_ms)
+int destination_new(struct push_settings *settings, const char *node, int64_t clock_offset_ms,
+		    struct destination **ret)
 {
 	struct destination *destination = calloc(1, sizeof(*destination));
+	int err;
 
 	if (!destination) {
 		push_settings_free(settings);
-		return NULL;
+		return -ENOMEM;
 	}
 	pthread_mutex_init(&destination->mutex, NULL);
 	destination->settings = settings;
@@ -302,14 +303,17 @@ struct destination *destination_new(struct push_settings *settings, const char *
 	destination->stats.clock_offset_ms = clock_offset_ms;
 	destination->published = destination->stats;
 	destination->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	err = destination->wake_fd < 0 ? -errno : -ENOMEM;
 	destination->spool = spool_new(settings->spool_path, &settings->limits);
 	destination->sender = (struct sender){ settings, destination->spool, &destination->stats,
 					       &destination->push_time, destination->node };
 	if (destination->name && destination->label && destination->node &&
-	    destination->wake_fd >= 0 && destination->spool)
-		return destination;
+	    destination->wake_fd >= 0 && destination->spool) {
+		*ret = destination;
+		return 0;
+	}
 	destination_free(destination);
-	return NULL;
+	return err;
 }
 
 int destination_lock(struct destination *destination, struct error *error)

@@ -8,11 +8,11 @@
 struct destination;
 
 /*
- * Takes the settings, even on failure. Touches no file. NULL if there is no memory. The offset is
+ * Takes the settings, even on failure. Touches no file. The offset is
  * the wall clock's from the time since the boot, as far as it is believed.
  */
-struct destination *destination_new(struct push_settings *settings, const char *node,
-				    int64_t clock_offset_ms);
+int destination_new(struct push_settings *settings, const char *node, int64_t clock_offset_ms,
+		    struct destination **ret);
 /* Takes the spool's lock now; -EBUSY if another agent has it. Otherwise the thread sees to it. */
 int destination_lock(struct destination *destination, struct error *error);
 int destination_start(struct destination *destination, struct error *error);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/diagnose.h"
 #include "base/text.h"
 #include "io/spool_dir.h"
 #include "sink/push/destination.h"
@@ -129,11 +130,12 @@ static int add_new(struct push *push, struct push_settings_list *list, bool lock
 		if (find(push, list->items[i]))
 			continue;
 		slot = calloc(1, sizeof(*slot));
-		if (!slot || !(slot->destination = destination_new(TAKE_PTR(list->items[i]),
-								   push->env->config->node,
-								   push->clock_offset_ms))) {
+		err = slot ? destination_new(TAKE_PTR(list->items[i]), push->env->config->node,
+					     push->clock_offset_ms, &slot->destination)
+			   : -ENOMEM;
+		if (err < 0) {
 			free(slot);
-			return error_no_memory(error);
+			return error_set(error, err, "cannot start a push: %s", ERRNO_TEXT(err));
 		}
 		TAILQ_INSERT_TAIL(added, slot, link);
 		if (lock_now)
