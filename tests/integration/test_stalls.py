@@ -364,8 +364,9 @@ def test_compaction_is_a_wait_for_memory(agent, cgroups, tmp_path):
         HUGE_PAGES.write_text("0")
     answer = parsed(cgmeter("why", unit.path, "--input", file, "--format", "json"))
 
-    # The pressure of one thread has its waits for a CPU within the compaction too.
-    assert pressure() - answer["cpu_wait_seconds"] <= 1.1 * answer["memory_wait_seconds"]
+    # The pressure of one thread has its waits for a CPU or a lock within the compaction too.
+    within = answer["cpu_wait_seconds"] + answer["lock_wait_seconds"]
+    assert pressure() - within <= 1.1 * answer["memory_wait_seconds"], answer["causes"]
     assert 0.01 < answer["memory_wait_seconds"] <= 1.1 * pressure()
     assert sum(cause["seconds"] for cause in answer["causes"] if cause["resource"] == "memory"
                and cause["site"]["stage"] == "compaction") > answer["memory_wait_seconds"] / 2
