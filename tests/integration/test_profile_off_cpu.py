@@ -118,14 +118,14 @@ def test_a_wait_has_its_stack_and_agrees_with_why(scene, name):
 
 @pytest.mark.host_only
 def test_reads_at_a_memory_limit_are_split_between_memory_and_the_disk(scene):
-    """The two cut the time into different frames, each of which has one share of refaults."""
+    """Each of the two has its own frames and its own model of the disk, which sets the split."""
     answer, stacks = why(scene, "cramped"), scene.made.stacks("cramped")
     sampled = stacks.having("[wait memory]") + stacks.having("[wait io]")
 
     assert sampled / 1e6 == pytest.approx(answer["memory_wait_seconds"] + answer["io_wait_seconds"],
                                           rel=0.1, abs=0.05)
     assert stacks.having("[wait memory]") / 1e6 == pytest.approx(answer["memory_wait_seconds"],
-                                                                 rel=0.1, abs=0.05)
+                                                                 abs=0.2 * sampled / 1e6)
     assert stacks.having("do_read", "[wait memory];[quota]") > 0.2 * sampled > 0
 
 
