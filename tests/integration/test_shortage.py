@@ -112,9 +112,10 @@ def test_so_does_a_destination_that_a_reload_adds(receiver, start_agent):
     # A new file of the history would take the descriptors that are left for a scrape.
     agent = start_agent(push_config(history=False), program=PLAIN)
     set_limit(agent, lowest_free_descriptor(agent) + 2)
-    # No scrape meanwhile: with one descriptor less, curl does without its two, and the rest fits.
-    agent.write_config(push_config(receiver.url, history=False))
-    agent.wait_log("reload: cannot start a push: too few file descriptors")
+    # Each needs one descriptor. One alone would fit if curl happened to do without its two.
+    agent.reload(push_config(*(f"{receiver.url}{number}" for number in range(4)), history=False))
+    agent.wait(lambda metrics: metrics.select(PROBLEM, subject="reload"))
+    assert "reload: cannot start a push: too few file descriptors" in agent.log
     set_limit(agent, None)
 
     assert receiver.accepted(1)
