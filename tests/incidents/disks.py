@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cleanup import uninterrupted
 from harness import IN_GUEST, wait_for
+from harness.disks import disk_of
 
 MIB = 1 << 20
 
@@ -53,12 +54,10 @@ def filesystem(stack, device, kind, parent):
 
 def number_of(path):
     """MAJOR:MINOR of the whole disk that holds a file, or that it is."""
-    status = os.stat(path)
-    device = status.st_rdev or status.st_dev
-    entry = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
-    if not entry.exists():
+    disk = disk_of(path)
+    if not disk:
         raise RuntimeError(f"{path} is not on a block device")
-    return ((entry.parent if (entry / "partition").exists() else entry) / "dev").read_text().strip()
+    return (disk / "dev").read_text().strip()
 
 
 def drop_cache(path):

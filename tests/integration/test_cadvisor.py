@@ -80,7 +80,7 @@ def test_cpu_and_memory_are_those_of_the_workload_and_its_limits(cgroups, start_
 def test_page_cache_is_no_working_set_and_a_disk_has_its_name(cgroups, start_agent):
     unit = cgroups.container(["memory", "io"])
     with tempfile.NamedTemporaryFile(dir="/var/tmp", prefix="cgmeter-test-") as file:
-        disk = disk_of(file.name)
+        disk = disk_of(file.name) or pytest.skip("/var/tmp is not on a block device")
         # cgroup v1 counts a disk's requests only once some cgroup has had a rule for it.
         unit.limit_reads((disk / "dev").read_text().strip(), 1_000_000)
         for flags in ["oflag=direct", "count=8"], ["conv=fsync", "count=32"]:

@@ -185,7 +185,8 @@ def test_a_unit_is_frozen_when_the_cgroup_of_all_its_processes_is(cgroups, start
 def test_a_limit_that_lets_a_request_go_every_four_seconds_is_the_cause(cgroups, start_agent):
     agent, unit = start_agent(ALL), cgroups.container(["io"])
     with tempfile.NamedTemporaryFile(prefix="cgmeter-", dir="/var/tmp") as file:
-        number = (disk_of(file.name) / "dev").read_text().strip()
+        disk = disk_of(file.name) or pytest.skip("/var/tmp is not on a block device")
+        number = (disk / "dev").read_text().strip()
         file.write(os.urandom(1 << 20))
         file.flush()
         os.fsync(file.fileno())

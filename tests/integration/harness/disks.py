@@ -1,15 +1,14 @@
-"""The disk that /var/tmp is on."""
+"""The disk that a file is on."""
 
 import os
 from pathlib import Path
 
-import pytest
-
 
 def disk_of(path):
-    """The whole disk's directory in sysfs. Without one, the test is skipped."""
-    device = os.stat(path).st_dev
-    disk = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
-    if not disk.exists():
-        pytest.skip(f"{path} is not on a block device")
-    return disk.parent if (disk / "partition").exists() else disk
+    """The directory in sysfs of the whole disk that holds a file, or that it is; or None."""
+    status = os.stat(path)
+    device = status.st_rdev or status.st_dev
+    entry = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
+    if not entry.exists():
+        return None
+    return entry.parent if (entry / "partition").exists() else entry
