@@ -19,7 +19,7 @@
 /* What a command answers from. */
 struct window {
 	struct frame *sum;
-	ARRAY(struct frame *) slices; /* they add up to the sum; none unless they were asked for */
+	ARRAY(struct frame *) slices; /* of the sum, without details; none unless asked for */
 	bool slices_have_counts;
 	struct time_range range; /* what was asked for; the sum may cover less */
 	bool is_past;		 /* it comes from the history or a recording */

@@ -3,7 +3,7 @@
 /* Each frame from an agent has its own copy of every label. */
 static void share_labels(struct labels **own, struct labels *other)
 {
-	if (*own && other && (*own)->hash == other->hash)
+	if (labels_equal(*own, other))
 		labels_replace(own, other);
 }
 

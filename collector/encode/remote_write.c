@@ -172,17 +172,14 @@ SNAPPY_INLINE struct packed_label *write_labels(struct writer *writer, struct sn
 /* If the last series that began with this label had the same size, one copy repeats both. */
 SNAPPY_INLINE void write_head(struct snappy_writer *snappy, struct packed_label *own, uint32_t size)
 {
-	uint32_t last_size = TAKE(own->series_size, own->follows == 0 ? size : 0), count = 1;
-	bool is_known = own->position && last_size == size;
-	uint64_t head = SERIES_TAG;
+	uint32_t last_size = TAKE(own->series_size, own->follows == 0 ? size : 0);
+	uint8_t head[1 + VARINT_BYTES_MAX] = { SERIES_TAG };
+	uint32_t count = 1 + varint_put(head + 1, size);
 
-	for (; size >= 0x80; size >>= 7)
-		head |= (uint64_t)(uint8_t)(size | 0x80) << 8 * count++;
-	head |= (uint64_t)size << 8 * count++;
-	if (is_known)
+	if (own->position && last_size == size)
 		snappy_writer_copy(snappy, own->position - count, count);
 	else
-		snappy_writer_bytes(snappy, head, count);
+		snappy_writer_literal(snappy, head, count);
 }
 
 /* Returns the own labels of the sample's next point, or NULL without memory. */

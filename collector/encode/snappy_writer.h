@@ -25,7 +25,7 @@ enum snappy_element {
 
 /*
  * A store through `at` may alias any memory. A writer stays in registers only if it is a local
- * variable whose address reaches no real call, which makes it twice as fast.
+ * variable whose address reaches no real call, which saves a fifth of the encoding.
  */
 #define SNAPPY_INLINE static inline __attribute__((always_inline))
 

@@ -8,8 +8,8 @@
 struct destination;
 
 /*
- * Takes the settings, even on failure. Touches no file. The offset is
- * the wall clock's from the time since the boot, as far as it is believed.
+ * Takes the settings, even on failure. Touches no file. The offset is the wall clock's from the
+ * time since the boot, as far as it is believed.
  */
 int destination_new(struct push_settings *settings, const char *node, int64_t clock_offset_ms,
 		    struct destination **ret);
