@@ -100,10 +100,12 @@ def test_why_names_the_cgroup_whose_cpu_limit_was_reached(cgroups, start_agent):
     assert "those who share it" in answer["advice"]
 
 
+@pytest.mark.alone
 def test_why_names_the_cgroup_whose_memory_limit_was_reached(cgroups, start_agent):
     """A sibling has filled most of the slice's limit, though it is the higher one."""
+    cgroups.outweigh_the_rest()
     cgroups.make("batch.slice", ["memory"]).limit_memory(128 << 20)
-    filler, reader = (cgroups.make(f"batch.slice/runc-{name}.scope", ["memory"])
+    filler, reader = (cgroups.make(f"batch.slice/runc-{name}.scope", ["cpu", "memory"])
                       for name in ("filler", "reader"))
     reader.limit_memory(96 << 20)
     assert filler.spawn(workload("burn"), "-w", "-m", 100).stdout.readline()
