@@ -43,6 +43,7 @@ fill_root() {
     mkdir -p "$root/etc/ssl/certs"
     cat /usr/share/ca-certificates/mozilla/*.crt >"$root/etc/ssl/certs/ca-certificates.crt"
     echo 'root:x:0:0::/:/nonexistent' >"$root/etc/passwd"
+    install -d -m 700 "$root/var/lib/cgmeter"
     program=/usr/bin/${program##*/}
 }
 
@@ -50,6 +51,8 @@ command=()
 if [ -z "$root" ]; then
     root=$tmp/root command=(--config.cmd run ${AS_CADVISOR:+--config.cmd=--port=8080})
     command+=(${AS_CADVISOR:+--config.env=CGMETER_AS_CADVISOR=1})
+    # In a pod, no other directory is writable.
+    command+=(--config.env TMPDIR=/var/lib/cgmeter)
     fill_root
 fi
 

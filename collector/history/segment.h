@@ -55,7 +55,7 @@ struct segment_writer;
  * write-ahead log is moved into it whenever that has grown to `log_size`.
  */
 int segment_create_live(const char *path, uint64_t log_size, struct segment_writer **ret);
-/* Fills an empty file, or with NULL memory. It is whole only after segment_finish(). */
+/* Fills an empty file. It is whole only after segment_finish(). */
 int segment_create_draft(const char *path, struct segment_writer **ret);
 /* Packs a frame for segment_commit(). Returns how many bytes that will store. */
 ssize_t segment_prepare(struct segment_writer *writer, const struct frame *frame);
@@ -64,8 +64,7 @@ int segment_commit(struct segment_writer *writer);
 uint32_t segment_name_count(const struct segment_writer *writer);
 /* See dictionary_limit_units(). */
 void segment_limit_units(struct segment_writer *writer, size_t max);
-/* For a draft in memory, `ret` gets the bytes, which the writer keeps. */
-int segment_finish(struct segment_writer *writer, const void **ret, size_t *ret_size);
+int segment_finish(struct segment_writer *writer);
 void segment_writer_free(struct segment_writer *writer);
 DEFINE_CLEANUP(struct segment_writer *, segment_writer_free)
 /* Moves the log that a killed writer left into the file. */

@@ -62,8 +62,7 @@ static int connect_to(const char *path, sqlite3 **db)
 	int result;
 
 	/* SQLite gives a meaning to names that start with "file:" or ":". */
-	snprintf(relative, sizeof(relative), "%s%s", path && path[0] != '/' ? "./" : "",
-		 path ?: ":memory:");
+	snprintf(relative, sizeof(relative), "%s%s", path[0] != '/' ? "./" : "", path);
 	result = sqlite3_open_v2(relative, db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
 	return segment_errno(*db, result);
 }
@@ -147,12 +146,6 @@ int segment_create_draft(const char *path, struct segment_writer **ret)
 	_cleanup_(segment_writer_freep) struct segment_writer *writer = calloc(1, sizeof(*writer));
 	int err = writer ? connect_to(path, &writer->db) : -ENOMEM;
 
-	/* This makes it one block of memory, which need not be copied to be written out. */
-	if (err == 0 && !path)
-		err = segment_errno(writer->db,
-				    sqlite3_deserialize(writer->db, "main", NULL, 0, 0,
-							SQLITE_DESERIALIZE_RESIZEABLE |
-								SQLITE_DESERIALIZE_FREEONCLOSE));
 	err = err ?: create_tables(writer->db);
 	err = err ?: prepare_statements(writer);
 	err = err ?: execute(writer->db, "PRAGMA synchronous = NORMAL; BEGIN");
@@ -261,16 +254,9 @@ void segment_limit_units(struct segment_writer *writer, size_t max)
 	dictionary_limit_units(&writer->names, max);
 }
 
-int segment_finish(struct segment_writer *writer, const void **ret, size_t *ret_size)
+int segment_finish(struct segment_writer *writer)
 {
-	int err = execute(writer->db, "COMMIT");
-	sqlite3_int64 size = 0;
-
-	if (err < 0 || !ret)
-		return err;
-	*ret = sqlite3_serialize(writer->db, "main", &size, SQLITE_SERIALIZE_NOCOPY);
-	*ret_size = size;
-	return *ret ? 0 : -ENOMEM;
+	return execute(writer->db, "COMMIT");
 }
 
 /* Closing does this too, but only if no reader has the file open. */

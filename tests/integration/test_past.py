@@ -209,6 +209,10 @@ def test_a_recording_without_an_agent_through_a_pipe(cgroups, tmp_path):
         return parsed(result)["duration_seconds"]
 
     assert seconds(file) >= 3
+    to_null = "record", "--input", file, "--output", "/dev/null"
+    refused = cgmeter(*to_null, env={"TMPDIR": "/nonexistent"})
+    assert refused.returncode == 1 and "in /nonexistent: No such file" in refused.stderr
+    assert cgmeter(*to_null, env={"TMPDIR": str(tmp_path)}).returncode == 0
     assert cgmeter("record", "--input", file, "--since", "2s", "--output", cut).returncode == 0
     assert seconds(cut) == seconds(file, "--since", "2s") == seconds(file, "--duration", "2s")
     assert 0 < seconds(cut) < seconds(file)

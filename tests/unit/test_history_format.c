@@ -240,7 +240,7 @@ static void test_a_recording_gives_back_its_frames(_unused_ void **state)
 	assert_frames_equal(sum, read.sum);
 	frame_unref(read.sum);
 
-	/* This one is made in memory, as for a pipe. */
+	/* This one is copied from a temporary file, as for a pipe. */
 	assert_int_equal(truncate(path, 1 << 20) | symlink(path, link), 0);
 	frame_unref(record(link));
 	read = read_back(path, ALL_TIME, INT64_MAX);
