@@ -5,7 +5,6 @@
 #include "cli/live_source.h"
 #include "cli/past_source.h"
 #include "cli/proration.h"
-#include "cli/slice.h"
 
 /* How much of the time before a range stands for a unit's usual. */
 #define USUAL_MS (3600 * 1000LL)
@@ -14,17 +13,15 @@ void window_done(struct window *window)
 {
 	frame_unref(window->sum);
 	frame_unref(window->usual);
-	array_for_each(slice, &window->slices)
-		frame_unref(*slice);
-	free(window->slices.items);
+	slices_done(&window->slices);
 	*window = (struct window){};
 }
 
 struct evidence window_evidence(const struct window *window)
 {
 	return (struct evidence){ .sum = window->sum,
-				  .slices = window->slices.items,
-				  .slice_count = window->slices.count,
+				  .slices = window->slices.list.items,
+				  .slice_count = window->slices.list.count,
 				  .usual = window->usual,
 				  .is_past = window->is_past,
 				  .since_ms = window->range.since_ms,
@@ -32,27 +29,11 @@ struct evidence window_evidence(const struct window *window)
 				  .now_ms = clock_wall_ms() };
 }
 
-int window_keep_slice(struct frame *frame, void *context)
-{
-	struct window *window = context;
-	struct frame **slice = array_append(&window->slices);
-
-	if (!slice)
-		return -ENOMEM;
-	*slice = frame_ref(frame);
-	return 0;
-}
-
 static int add_slice(struct frame *frame, void *context)
 {
 	struct window *window = context;
 
-	/* Before, so that the sum keeps the labels that the earlier slices have. */
-	slice_share_names(frame, window->sum);
-	if (frame_add(window->sum, frame) < 0)
-		return -ENOMEM;
-	slice_drop_details(frame, window->slices_have_counts);
-	return window_keep_slice(frame, window);
+	return frame_add(window->sum, frame) ?: slices_add_frame(frame, &window->slices);
 }
 
 /* An answer does not need the usual, so a failure only leaves it out. */
@@ -86,7 +67,7 @@ static int read_past(const struct invocation *invocation, const struct range_fla
 	if (err < 0)
 		return err;
 	window->is_past = true;
-	window->slices_have_counts = request->wants_counts_in_slices;
+	window->slices.drops_details = !request->wants_details_in_slices;
 	kept = past_source_extent(source);
 	kept.since_ms = MAX(kept.since_ms, window->range.since_ms);
 	kept.until_ms = MIN(kept.until_ms, window->range.until_ms);
@@ -101,6 +82,7 @@ static int read_past(const struct invocation *invocation, const struct range_fla
 		return err;
 	if (window->sum->end_ms == 0)
 		return past_source_fail_empty(source, window->range, error);
+	frame_drop_row_index(window->sum);
 	if (request->wants_usual)
 		read_usual(source, window);
 	return prorate_readings(window->sum, read_frames, source, error);

@@ -19,8 +19,7 @@
 /* What a command answers from. */
 struct window {
 	struct frame *sum;
-	ARRAY(struct frame *) slices; /* of the sum, without details; none unless asked for */
-	bool slices_have_counts;
+	struct slices slices;	 /* of the sum; none unless asked for */
 	struct time_range range; /* what was asked for; the sum may cover less */
 	bool is_past;		 /* it comes from the history or a recording */
 	struct frame *usual;	 /* some time before the range, if that was asked for and is kept */
@@ -29,13 +28,11 @@ struct window {
 void window_done(struct window *window);
 /* It points into the window. */
 struct evidence window_evidence(const struct window *window);
-/* A frame_fn that appends to the slices of its context, a window, and leaves the sum alone. */
-int window_keep_slice(struct frame *frame, void *context);
 
 struct window_request {
 	uint64_t default_duration_ns; /* of a live measurement without --duration */
 	unsigned int slice_count;     /* about how many slices a past range is to have; 0: none */
-	bool wants_counts_in_slices;
+	bool wants_details_in_slices;
 	bool wants_usual;
 	/*
 	 * Optional. Before a live measurement it gets a frame that lists all units, and can fail,

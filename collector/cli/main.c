@@ -1,6 +1,5 @@
 /* Reads the command line, loads the configuration and runs a command. */
 #include <getopt.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -268,8 +267,6 @@ int main(int argc, char **argv)
 		parser_serve(argv[2]);
 	/* A peer or a log reader that goes away must not end the agent. */
 	signal(SIGPIPE, SIG_IGN);
-	/* A fixed threshold gives libbpf's copies of the kernel's BTF back when they are freed. */
-	mallopt(M_MMAP_THRESHOLD, 128 * 1024);
 	status = run(argc, argv);
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return status;

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "cli/past_source.h"
-#include "cli/slice.h"
 
 #define LOOK_BACK_MS (3600 * 1000LL)
 #define LOOK_BACK_SLICES 60
@@ -13,25 +12,12 @@ int question_ask(const struct invocation *invocation, const struct window_reques
 	struct window *window = &ret->window;
 	int err;
 
-	*ret = (struct question){};
+	*ret = (struct question){ .earlier.drops_details = true };
 	err = window_read(invocation, request, window, error);
 	if (err < 0)
 		return err;
 	ret->evidence = window_evidence(window);
 	return unit_lookup(window->sum, invocation->argument, &ret->units, error);
-}
-
-static int keep_slice(struct frame *frame, void *context)
-{
-	struct question *question = context;
-	struct frame **slice = array_append(&question->earlier);
-
-	if (!slice)
-		return -ENOMEM;
-	slice_share_names(frame, question->window.usual);
-	slice_drop_details(frame, false);
-	*slice = frame_ref(frame);
-	return 0;
 }
 
 bool question_look_back(const struct invocation *invocation, struct question *question)
@@ -51,15 +37,15 @@ bool question_look_back(const struct invocation *invocation, struct question *qu
 		past_source_await(source, range.until_ms);
 		err = past_source_read(source, range,
 				       MAX((range.until_ms - range.since_ms) / LOOK_BACK_SLICES, 1),
-				       keep_slice, question, &error);
+				       slices_add_frame, &question->earlier, &error);
 	}
 	if (err < 0) {
 		log_debug("cannot tell when the trouble began: %s", error.text);
 		return false;
 	}
-	question->evidence.earlier = question->earlier.items;
-	question->evidence.earlier_count = question->earlier.count;
-	return question->earlier.count > 0;
+	question->evidence.earlier = question->earlier.list.items;
+	question->evidence.earlier_count = question->earlier.list.count;
+	return question->earlier.list.count > 0;
 }
 
 void question_blind_spots(const struct question *question, struct blind_spots *ret)
@@ -72,9 +58,7 @@ void question_blind_spots(const struct question *question, struct blind_spots *r
 
 void question_done(struct question *question)
 {
-	array_for_each(slice, &question->earlier)
-		frame_unref(*slice);
-	free(question->earlier.items);
+	slices_done(&question->earlier);
 	unit_set_done(&question->units);
 	window_done(&question->window);
 }

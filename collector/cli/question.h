@@ -8,7 +8,7 @@ struct question {
 	struct window window;
 	struct evidence evidence; /* points into the window */
 	struct unit_set units;	  /* those that the argument names, or all */
-	ARRAY(struct frame *) earlier;
+	struct slices earlier;
 };
 
 /* Errors are those of window_read() and unit_lookup(). Call question_done() after either. */

@@ -1,6 +1,7 @@
 /* Starts and stops the agent's parts, and passes news of units between them. */
 #include "core/agent_state.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -215,6 +216,8 @@ int agent_new(enum agent_mode mode, const struct config *config, const struct co
 	agent->loop = loop;
 	agent->snapshot_fd = -1;
 	descriptors_raise_limit();
+	/* A fixed threshold gives libbpf's copies of the kernel's BTF back when they are freed. */
+	mallopt(M_MMAP_THRESHOLD, 128 * 1024);
 
 	/* Sinks first: a port or spool that is taken should stop us before anything is attached. */
 	err = start_model(agent, flags, error);

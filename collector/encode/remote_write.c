@@ -8,9 +8,9 @@
 #include <remote_write.pb-c.h>
 #include <string.h>
 
+#include "base/varint.h"
 #include "encode/protocol.h"
 #include "encode/snappy_writer.h"
-#include "encode/varint.h"
 
 #define KNOWN_VALUES 1024
 /* Of WriteRequest.timeseries: field 1, with a length. */
@@ -173,7 +173,7 @@ SNAPPY_INLINE struct packed_label *write_labels(struct writer *writer, struct sn
 SNAPPY_INLINE void write_head(struct snappy_writer *snappy, struct packed_label *own, uint32_t size)
 {
 	uint32_t last_size = TAKE(own->series_size, own->follows == 0 ? size : 0);
-	uint8_t head[1 + VARINT_BYTES_MAX] = { SERIES_TAG };
+	uint8_t head[1 + VARINT32_BYTES_MAX] = { SERIES_TAG };
 	uint32_t count = 1 + varint_put(head + 1, size);
 
 	if (own->position && last_size == size)
@@ -199,7 +199,7 @@ static struct packed_label *write_point(struct writer *writer, struct packed_lab
 		pack_sample(last, time_ms);
 	size += last->size;
 	if (!snappy_writer_reserve(&snappy, 2 * (item - own + writer->unit->count) + SERIES_PARTS,
-				   1 + VARINT_BYTES_MAX + size))
+				   1 + VARINT32_BYTES_MAX + size))
 		return NULL;
 	write_head(&snappy, own, size);
 	own = write_labels(writer, &snappy, own);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/buf.h"
-#include "encode/varint.h"
+#include "base/varint.h"
 
 /* The lowest two bits of an element's first byte. The others have its size, less one. */
 enum snappy_element {
@@ -40,7 +40,7 @@ struct snappy_writer {
 static inline void snappy_writer_start(struct snappy_writer *writer, struct buf *out)
 {
 	buf_clear(out);
-	buf_add(out, (char[VARINT_BYTES_MAX]){}, VARINT_BYTES_MAX);
+	buf_add(out, (char[VARINT32_BYTES_MAX]){}, VARINT32_BYTES_MAX);
 	*writer = (struct snappy_writer){ out };
 }
 
@@ -131,9 +131,9 @@ SNAPPY_INLINE void snappy_writer_copy(struct snappy_writer *writer, uint32_t fro
 /* Returns the block, which is in the buffer, after a flush. */
 static inline const char *snappy_writer_finish(struct snappy_writer *writer, size_t *ret_size)
 {
-	uint8_t head[VARINT_BYTES_MAX];
+	uint8_t head[VARINT32_BYTES_MAX];
 	size_t size = varint_put(head, writer->position);
 
-	*ret_size = (char *)writer->at - writer->out->data - VARINT_BYTES_MAX + size;
-	return memcpy(writer->out->data + VARINT_BYTES_MAX - size, head, size);
+	*ret_size = (char *)writer->at - writer->out->data - VARINT32_BYTES_MAX + size;
+	return memcpy(writer->out->data + VARINT32_BYTES_MAX - size, head, size);
 }

@@ -77,8 +77,9 @@ static bool may_explain(const struct waiter *waiter, const struct wait_share *sh
 		       TURNS_OF_WAIT * waiter->share->seconds;
 }
 
-static bool fills_the_wait(const struct waiter *waiter, const struct diagnosis *holder,
-			   const struct wait_share *share)
+/* The slices have the waiter's rows. */
+static bool fills_the_wait(const struct waiter *waiter, const struct frame_list *slices,
+			   const struct diagnosis *holder, const struct wait_share *share)
 {
 	const struct evidence *evidence = &holder->evidence;
 	double costly = share->costly_seconds / share->seconds, held = 0, both = 0;
@@ -86,12 +87,13 @@ static bool fills_the_wait(const struct waiter *waiter, const struct diagnosis *
 	if (evidence->slice_count == 0)
 		return share->costly_seconds >= LINK_OF_WAIT * held_seconds(waiter, evidence->sum);
 	for (size_t at = 0; at < evidence->slice_count; at++) {
-		double seconds = held_seconds(waiter, evidence->slices[at]);
+		double seconds = held_seconds(waiter, slices->frames.items[at]);
 
 		held += seconds;
 		if (seconds > 0)
-			both += fmin(seconds, costly * share_seconds_in(share, holder->units,
-									evidence->slices[at]));
+			both += fmin(seconds,
+				     costly * share_seconds_in(share, holder->units,
+							       holder->timeline.moments[at].slice));
 	}
 	return both >= LINK_OF_WAIT * held;
 }
@@ -101,9 +103,14 @@ static int add_link(struct diagnosis *diagnosis, const struct waiter *waiter,
 		    const struct unit_set *holders)
 {
 	_cleanup_(diagnosis_done) struct diagnosis holder = {};
+	_cleanup_(frame_list_done) struct frame_list slices = {};
+	const struct evidence *evidence = &diagnosis->evidence;
 	const struct wait_share *found = NULL;
-	int err = diagnosis_make_alone(&diagnosis->evidence, holders, &holder);
+	int err = diagnosis_make_alone(evidence, holders, &holder);
 
+	if (err == 0)
+		err = frame_list_unpack(&slices, evidence->slices, evidence->slice_count,
+					waiter->units);
 	if (err < 0)
 		return err;
 	array_for_each(share, &holder.shares) {
@@ -111,11 +118,14 @@ static int add_link(struct diagnosis *diagnosis, const struct waiter *waiter,
 		    (found && share->costly_seconds <= found->costly_seconds))
 			continue;
 		if (!is_in_chain(diagnosis, share) && may_explain(waiter, share) &&
-		    fills_the_wait(waiter, &holder, share))
+		    fills_the_wait(waiter, &slices, &holder, share))
 			found = share;
 	}
 	if (!found)
 		return 0;
+	array_for_each(reading, &holder.readings.frames)
+		if (frame_list_add(&diagnosis->readings, *reading) < 0)
+			return -ENOMEM;
 	diagnosis->chain[diagnosis->chain_length++] = *found;
 	return 1;
 }

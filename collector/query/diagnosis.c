@@ -162,8 +162,8 @@ int diagnosis_make_alone(const struct evidence *evidence, const struct unit_set 
 	if (err == 0)
 		err = shares_make(&index);
 	if (err == 0)
-		shares_rank(&index);
-	else
+		err = shares_rank(&index);
+	if (err < 0)
 		diagnosis_done(ret);
 	return err;
 }
@@ -185,5 +185,6 @@ void diagnosis_done(struct diagnosis *diagnosis)
 	free(diagnosis->hurts.items);
 	free(diagnosis->shares.items);
 	timeline_done(&diagnosis->timeline);
+	frame_list_done(&diagnosis->readings);
 	*diagnosis = (struct diagnosis){};
 }

@@ -51,6 +51,8 @@ struct diagnosis {
 	struct resource_diagnosis resources[WAIT_KINDS];
 	struct blind_spots blind_spots;
 	struct timeline timeline; /* its episodes are those of the first share */
+	struct frame_list
+		readings; /* the slices that its shares and links have their limits from */
 
 	/* If in trouble, the first share is the verdict. The others follow by their seconds. */
 	bool in_trouble;

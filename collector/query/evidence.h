@@ -1,18 +1,18 @@
 #pragma once
 
-#include "model/frame.h"
+#include "query/slice.h"
 
 /* The frames that a question is answered from. All but the sum is optional. */
 struct evidence {
 	const struct frame *sum;
-	struct frame *const *slices; /* in the order of time; they add up to the sum */
+	struct slice *const *slices; /* in the order of time; they add up to the sum */
 	size_t slice_count;
 	const struct frame *usual;  /* some time before */
 	bool is_past;		    /* it comes from the history or a recording */
 	int64_t since_ms, until_ms; /* if so: the range that was asked for */
 	int64_t now_ms;		    /* and when, which tells how coarse its frames may be */
 	/* Slices that lead up to a sum without any, to tell when its trouble began. */
-	struct frame *const *earlier;
+	struct slice *const *earlier;
 	size_t earlier_count;
 };
 

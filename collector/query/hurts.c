@@ -69,12 +69,24 @@ static int unmark_trickles(const struct evidence *evidence, const struct unit_se
 {
 	uint32_t count = culprits->frame->units.count;
 	_cleanup_free_ bool *is_noticed = calloc(count, sizeof(*is_noticed));
-	int err = is_noticed ? flag_waiters_in(culprits->frame, culprits, is_heavy, is_noticed)
-			     : -ENOMEM;
+	_cleanup_(unit_set_done) struct unit_set waiters = { culprits->frame,
+							     calloc(count, sizeof(uint32_t)) };
+	int err;
 
-	for (size_t at = 0; at < evidence->slice_count && err == 0; at++)
-		err = flag_waiters_in(evidence->slices[at], culprits, wait_is_noticeable,
-				      is_noticed);
+	if (!is_noticed || !waiters.numbers)
+		return -ENOMEM;
+	err = flag_waiters_in(culprits->frame, culprits, is_heavy, is_noticed);
+	for (uint32_t number = 0; number < count; number++)
+		if (rounds[number] > 1 && !is_noticed[number])
+			waiters.numbers[waiters.count++] = number;
+	for (size_t at = 0; at < evidence->slice_count && err == 0; at++) {
+		_cleanup_(frame_unrefp) struct frame *slice =
+			slice_unpack(evidence->slices[at], &waiters);
+
+		if (!slice)
+			return -ENOMEM;
+		err = flag_waiters_in(slice, culprits, wait_is_noticeable, is_noticed);
+	}
 	for (uint32_t number = 0; number < count && err == 0; number++)
 		if (rounds[number] > 1 && !is_noticed[number])
 			rounds[number] = 0;

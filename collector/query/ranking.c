@@ -190,9 +190,16 @@ static double verdict_seconds_at(struct share_index *index, const struct moment 
 	return sum;
 }
 
-static double verdict_seconds_in(const struct frame *frame, void *context)
+struct look_back {
+	struct share_index *index;
+	struct frame_list earlier;
+};
+
+static double verdict_seconds_in(size_t position, void *context)
 {
-	struct share_index *index = context;
+	const struct look_back *back = context;
+	const struct frame *frame = back->earlier.frames.items[position];
+	struct share_index *index = back->index;
 	int resource = index->diagnosis->shares.items[0].resource;
 	struct moment moment = { frame };
 	struct sums sums;
@@ -219,10 +226,10 @@ static void add_if_same(struct wait_share *share, double seconds, void *context)
  * A sum has the levels of its end, when somebody may have raised the limit. Returns the slice whose
  * reading fell most surely within the share's waiting, or NULL if none did.
  */
-static const struct frame *reading_within(struct share_index *index, const struct wait_share *share)
+static struct frame *reading_within(struct share_index *index, const struct wait_share *share)
 {
 	const struct timeline *timeline = &index->diagnosis->timeline;
-	const struct frame *found = NULL;
+	struct frame *found = NULL;
 	double later = INFINITY, most = 0;
 
 	for (size_t at = timeline->count; at-- > 0;) {
@@ -234,60 +241,77 @@ static const struct frame *reading_within(struct share_index *index, const struc
 		rate = sum.seconds / frame_seconds(moment->slice);
 		if (moment->slice->usage.measured_ns > 0 && fmin(rate, later) > most) {
 			most = fmin(rate, later);
-			found = moment->slice;
+			found = timeline->slices.frames.items[at];
 		}
 		later = rate;
 	}
 	return found;
 }
 
-static void recall_limit(struct share_index *index, struct wait_share *share)
+static int recall_limit(struct share_index *index, struct wait_share *share)
 {
-	const struct frame *reading = reading_within(index, share);
+	struct frame *reading = reading_within(index, share);
 	const struct frame_unit *victim;
 	struct sums sums;
 	uint32_t number;
 
 	if (!reading)
-		return;
+		return 0;
 	number = frame_find_unit(reading, share->victim->key);
 	victim = frame_row_at(reading->units, number);
 	if (!victim)
-		return;
+		return 0;
+	if (frame_list_add(&index->diagnosis->readings, reading) < 0)
+		return -ENOMEM;
 	share->finding.usage = &victim->usage;
 	if (!share->finding.is_stand_in)
-		return;
+		return 0;
 	sums_make(reading, index->diagnosis->units, &sums);
 	share->finding.cause = sums.stand_ins[share->resource].cause;
 	victim = sums.stand_ins[share->resource].unit ?: victim;
 	share->finding.usage = &victim->usage;
 	share->finding.path = labels_get(victim->labels, "id");
+	return 0;
 }
 
-static void date_verdict(struct share_index *index)
+static int trace_verdict_back(struct share_index *index)
 {
 	struct diagnosis *diagnosis = index->diagnosis;
-	const struct wait_share *verdict = diagnosis->shares.items;
+	const struct evidence *evidence = &diagnosis->evidence;
+	struct look_back back = { index };
+	int err = frame_list_unpack(&back.earlier, evidence->earlier, evidence->earlier_count,
+				    diagnosis->units);
+
+	if (err == 0)
+		timeline_trace_back(&diagnosis->timeline, evidence,
+				    diagnosis->shares.items[0].resource, diagnosis->verdict_seconds,
+				    verdict_seconds_in, &back);
+	frame_list_done(&back.earlier);
+	return err;
+}
+
+static int date_verdict(struct share_index *index)
+{
+	struct diagnosis *diagnosis = index->diagnosis;
 	struct timeline *timeline = &diagnosis->timeline;
 
 	shares_reindex(index);
+	if (timeline->count == 0)
+		return diagnosis->evidence.earlier_count > 0 ? trace_verdict_back(index) : 0;
 	for (size_t at = 0; at < timeline->count; at++)
 		timeline->moments[at].main_seconds =
 			verdict_seconds_at(index, &timeline->moments[at]);
-	if (timeline->count > 0)
-		timeline_find_episodes(timeline, verdict->resource);
-	else if (diagnosis->evidence.earlier_count > 0)
-		timeline_trace_back(timeline, &diagnosis->evidence, verdict->resource,
-				    diagnosis->verdict_seconds, verdict_seconds_in, index);
+	timeline_find_episodes(timeline, diagnosis->shares.items[0].resource);
+	return 0;
 }
 
-static void rank(struct share_index *index, const struct baseline *baseline)
+static int rank(struct share_index *index, const struct baseline *baseline)
 {
 	struct diagnosis *diagnosis = index->diagnosis;
 	struct wait_share *shares = diagnosis->shares.items, *verdict, first;
 
 	if (!shares)
-		return;
+		return 0;
 	array_for_each(share, &diagnosis->shares)
 		share->costly_seconds = share->seconds;
 	for (int resource = 0; resource < WAIT_KINDS; resource++) {
@@ -309,26 +333,28 @@ static void rank(struct share_index *index, const struct baseline *baseline)
 	verdict = worst_by_same_culprit(diagnosis, heaviest(diagnosis, true))
 			  ?: heaviest(diagnosis, false);
 	if (!verdict)
-		return;
+		return 0;
 	first = *verdict;
 	memmove(shares + 1, shares, (verdict - shares) * sizeof(*shares));
 	shares[0] = first;
 	diagnosis->in_trouble = true;
 	find_accomplices(diagnosis);
-	date_verdict(index);
-	if (first.culprit && resource_words(first.resource)->has_rivals)
-		diagnosis->rivalry =
-			rivalry_judge(&diagnosis->evidence, diagnosis->units, first.culprit,
-				      first.resource, &diagnosis->timeline);
+	if (date_verdict(index) < 0)
+		return -ENOMEM;
+	if (!first.culprit || !resource_words(first.resource)->has_rivals)
+		return 0;
+	return rivalry_judge(&diagnosis->evidence, diagnosis->units, first.culprit, first.resource,
+			     &diagnosis->timeline, &diagnosis->rivalry);
 }
 
-void shares_rank(struct share_index *index)
+int shares_rank(struct share_index *index)
 {
 	struct baseline baseline;
 
 	array_for_each(share, &index->diagnosis->shares)
-		if (share->finding.cause == CAUSE_QUOTA || share->finding.is_stand_in)
-			recall_limit(index, share);
+		if ((share->finding.cause == CAUSE_QUOTA || share->finding.is_stand_in) &&
+		    recall_limit(index, share) < 0)
+			return -ENOMEM;
 	baseline_make(index, &baseline);
-	rank(index, &baseline);
+	return rank(index, &baseline);
 }

@@ -3,4 +3,4 @@
 #include "query/shares.h"
 
 /* Judges each resource, orders the shares with the verdict first, and finds its episodes. */
-void shares_rank(struct share_index *index);
+int shares_rank(struct share_index *index);

@@ -46,43 +46,42 @@ static void add_waits(struct side *side, const struct side *other, const struct 
 	}
 }
 
-static void add_frame(struct contest *contest, const struct frame *frame)
+/* The frames are of the same time, and each has the rows of one side. */
+static void add_frames(struct contest *contest, const struct frame *own, const struct frame *other)
 {
-	contest->seconds += frame_seconds(frame);
-	add_waits(&contest->own, &contest->other, frame, contest->kind);
-	add_waits(&contest->other, &contest->own, frame, contest->kind);
+	contest->seconds += frame_seconds(own);
+	add_waits(&contest->own, &contest->other, own, contest->kind);
+	add_waits(&contest->other, &contest->own, other, contest->kind);
 }
 
 /* Calm times would dilute the number of threads. */
-static void add_worst_episode(struct contest *contest, const struct timeline *timeline)
+static int add_worst_episode(struct contest *contest, const struct evidence *evidence,
+			     const struct timeline *timeline)
 {
 	for (size_t at = 0; at < timeline->count && timeline->episode_count > 0; at++) {
-		const struct frame *slice = timeline->moments[at].slice;
+		const struct frame *own = timeline->moments[at].slice;
+		_cleanup_(frame_unrefp) struct frame *other = NULL;
 
-		if (slice->end_ms > timeline->worst.began_ms &&
-		    slice->start_ms < timeline->worst.ended_ms)
-			add_frame(contest, slice);
+		if (own->end_ms <= timeline->worst.began_ms ||
+		    own->start_ms >= timeline->worst.ended_ms)
+			continue;
+		other = slice_unpack(evidence->slices[at], contest->other.units);
+		if (!other)
+			return -ENOMEM;
+		add_frames(contest, own, other);
 	}
+	return 0;
 }
 
-static const struct frame *last_reading(struct frame *const *frames, size_t count, int64_t until_ms)
+static const struct slice *last_reading(struct slice *const *slices, size_t count, int64_t until_ms)
 {
-	while (count-- > 0)
-		if (frames[count]->usage.measured_ns > 0 && frames[count]->end_ms <= until_ms)
-			return frames[count];
+	while (count-- > 0) {
+		const struct frame *coverage = slice_coverage(slices[count]);
+
+		if (coverage->usage.measured_ns > 0 && coverage->end_ms <= until_ms)
+			return slices[count];
+	}
 	return NULL;
-}
-
-static const struct frame *frame_before(const struct evidence *evidence,
-					const struct timeline *timeline)
-{
-	int64_t began_ms = timeline->episode_count > 0 ? timeline->worst.began_ms : INT64_MIN;
-	const struct frame *reading =
-		last_reading(evidence->slices, evidence->slice_count, began_ms);
-
-	if (!reading)
-		reading = last_reading(evidence->earlier, evidence->earlier_count, began_ms);
-	return reading ?: evidence->usual;
 }
 
 static double cpus_in(const struct frame *frame, const struct unit_set *units)
@@ -93,6 +92,23 @@ static double cpus_in(const struct frame *frame, const struct unit_set *units)
 		return NAN;
 	sums_make(frame, units, &sums);
 	return sums.unit_count > 0 ? sums_usage_rate(&sums, USAGE_CPU_NS) : 0;
+}
+
+/* Goes by the last reading before the trouble, or else by the usual. */
+static int find_cpus_before(struct side *side, const struct evidence *evidence,
+			    const struct timeline *timeline)
+{
+	int64_t began_ms = timeline->episode_count > 0 ? timeline->worst.began_ms : INT64_MIN;
+	const struct slice *reading =
+		last_reading(evidence->slices, evidence->slice_count, began_ms)
+			?: last_reading(evidence->earlier, evidence->earlier_count, began_ms);
+	_cleanup_(frame_unrefp) struct frame *frame =
+		reading ? slice_unpack(reading, side->units) : NULL;
+
+	if (reading && !frame)
+		return -ENOMEM;
+	side->cpus_before = cpus_in(frame ?: evidence->usual, side->units);
+	return 0;
 }
 
 /* How many of its threads waited at once, or 1 if fewer did. */
@@ -127,22 +143,22 @@ static enum suspicion suspect(const struct contest *contest)
 	return SUSPICION_NONE;
 }
 
-struct rivalry rivalry_judge(const struct evidence *evidence, const struct unit_set *units,
-			     const struct frame_unit *culprit, int kind,
-			     const struct timeline *timeline)
+int rivalry_judge(const struct evidence *evidence, const struct unit_set *units,
+		  const struct frame_unit *culprit, int kind, const struct timeline *timeline,
+		  struct rivalry *ret)
 {
-	const struct frame *before = frame_before(evidence, timeline);
 	uint32_t number = culprit - evidence->sum->units.items;
 	const struct unit_set culprits = { evidence->sum, &number, 1 };
-	struct contest whole = {
-		.kind = kind,
-		.own = { units, .cpus_before = cpus_in(before, units) },
-		.other = { &culprits, .cpus_before = cpus_in(before, &culprits) },
-	};
-	struct contest worst = whole;
+	struct contest whole = { .kind = kind, .own = { units }, .other = { &culprits } }, worst;
 
-	add_frame(&whole, evidence->sum);
-	add_worst_episode(&worst, timeline);
-	return (struct rivalry){ suspect(worst.seconds > 0 ? &worst : &whole),
+	if (find_cpus_before(&whole.own, evidence, timeline) < 0 ||
+	    find_cpus_before(&whole.other, evidence, timeline) < 0)
+		return -ENOMEM;
+	worst = whole;
+	add_frames(&whole, evidence->sum, evidence->sum);
+	if (add_worst_episode(&worst, evidence, timeline) < 0)
+		return -ENOMEM;
+	*ret = (struct rivalry){ suspect(worst.seconds > 0 ? &worst : &whole),
 				 whole.other.for_other };
+	return 0;
 }

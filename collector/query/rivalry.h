@@ -17,7 +17,8 @@ struct rivalry {
 	double returned_seconds; /* what the culprit waited for the units */
 };
 
-/* The culprit is a unit of evidence->sum. The timeline has its episodes. */
-struct rivalry rivalry_judge(const struct evidence *evidence, const struct unit_set *units,
-			     const struct frame_unit *culprit, int kind,
-			     const struct timeline *timeline);
+/* The culprit is a unit of evidence->sum. The timeline has its episodes. Fails only with -ENOMEM.
+ */
+int rivalry_judge(const struct evidence *evidence, const struct unit_set *units,
+		  const struct frame_unit *culprit, int kind, const struct timeline *timeline,
+		  struct rivalry *ret);

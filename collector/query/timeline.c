@@ -71,22 +71,27 @@ int timeline_make(const struct evidence *evidence, const struct unit_set *units,
 {
 	size_t last_read = evidence->slice_count - 1;
 	struct sums waits, usage;
+	struct frame **slices;
 
 	*ret = (struct timeline){};
 	if (evidence->slice_count == 0)
 		return 0;
 	ret->moments = calloc(evidence->slice_count, sizeof(*ret->moments));
-	if (!ret->moments)
+	if (!ret->moments ||
+	    frame_list_unpack(&ret->slices, evidence->slices, evidence->slice_count, units) < 0) {
+		timeline_done(ret);
 		return -ENOMEM;
+	}
 	ret->count = evidence->slice_count;
+	slices = ret->slices.frames.items;
 	/* A slice without a reading of the usage takes the next one, or at the end the last. */
-	while (last_read > 0 && evidence->slices[last_read]->usage.measured_ns == 0)
+	while (last_read > 0 && slices[last_read]->usage.measured_ns == 0)
 		last_read--;
-	sums_make(evidence->slices[last_read], units, &usage);
+	sums_make(slices[last_read], units, &usage);
 	for (size_t at = ret->count; at-- > 0;) {
 		struct moment *moment = &ret->moments[at];
 
-		moment->slice = evidence->slices[at];
+		moment->slice = slices[at];
 		sums_make(moment->slice, units, &waits);
 		if (moment->slice->usage.measured_ns > 0)
 			usage = waits;
@@ -211,19 +216,19 @@ struct stretch {
 static struct stretch take_stretch(const struct evidence *evidence, size_t *at, int resource,
 				   cause_seconds_fn *seconds_in, void *context)
 {
-	struct stretch stretch = { .end_ms = evidence->earlier[*at - 1]->end_ms };
+	struct stretch stretch = { .end_ms = slice_coverage(evidence->earlier[*at - 1])->end_ms };
 	bool is_timed = evidence->sum->kinds[resource].measured_ns > 0;
 	uint64_t measured_ns = 0;
 
 	do {
-		const struct frame *slice = evidence->earlier[--*at];
+		const struct frame *slice = slice_coverage(evidence->earlier[--*at]);
 
 		stretch.start_ms = slice->start_ms;
 		stretch.seconds += frame_seconds(slice);
-		stretch.waited += seconds_in(slice, context);
+		stretch.waited += seconds_in(*at, context);
 		measured_ns += (is_timed ? &slice->kinds[resource] : &slice->usage)->measured_ns;
 	} while (*at > 0 && 1000 * stretch.seconds < EDGE_MS &&
-		 stretch.start_ms - evidence->earlier[*at - 1]->end_ms < EDGE_MS);
+		 stretch.start_ms - slice_coverage(evidence->earlier[*at - 1])->end_ms < EDGE_MS);
 	stretch.is_blind = measured_ns < EDGE_MS * NS_PER_MS;
 	return stretch;
 }
@@ -259,8 +264,15 @@ void timeline_trace_back(struct timeline *timeline, const struct evidence *evide
 	add_episode(timeline, episode, 0);
 }
 
+void timeline_drop_moments(struct timeline *timeline)
+{
+	free(TAKE_PTR(timeline->moments));
+	timeline->count = 0;
+	frame_list_done(&timeline->slices);
+}
+
 void timeline_done(struct timeline *timeline)
 {
-	free(timeline->moments);
+	timeline_drop_moments(timeline);
 	*timeline = (struct timeline){};
 }

@@ -4,7 +4,7 @@
 #include "query/trouble.h"
 
 struct moment {
-	const struct frame *slice;
+	const struct frame *slice; /* with the rows of the timeline's units only */
 	struct wait_load loads[WAIT_KINDS];
 	bool in_trouble[WAIT_KINDS];
 	double main_seconds; /* of the cause that episodes are found for; the caller sets it */
@@ -20,6 +20,7 @@ struct episode {
 struct timeline {
 	struct moment *moments;
 	size_t count;
+	struct frame_list slices;    /* one for each moment */
 	bool in_trouble[WAIT_KINDS]; /* for long enough to matter, whatever the range's average */
 	size_t episode_count;
 	struct episode first, worst, last;
@@ -30,9 +31,11 @@ int timeline_make(const struct evidence *evidence, const struct unit_set *units,
 		  struct timeline *ret);
 /* Finds the episodes from each moment's main_seconds. */
 void timeline_find_episodes(struct timeline *timeline, int resource);
-/* The seconds that the cause in question made the units wait in a frame. */
-typedef double cause_seconds_fn(const struct frame *frame, void *context);
+/* The seconds that the cause in question made the units wait in one of evidence->earlier. */
+typedef double cause_seconds_fn(size_t position, void *context);
 /* Makes the one episode of trouble that goes on, by following it back through evidence->earlier. */
 void timeline_trace_back(struct timeline *timeline, const struct evidence *evidence, int resource,
 			 double seconds, cause_seconds_fn *seconds_in, void *context);
+/* Keeps only the episodes. */
+void timeline_drop_moments(struct timeline *timeline);
 void timeline_done(struct timeline *timeline);

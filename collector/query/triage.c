@@ -33,8 +33,7 @@ static int examine(struct triage *triage, const struct unit_set *units)
 	victim = array_append(&triage->victims);
 	if (!victim)
 		return -ENOMEM;
-	free(TAKE_PTR(diagnosis.timeline.moments));
-	diagnosis.timeline.count = 0;
+	timeline_drop_moments(&diagnosis.timeline);
 	*victim = TAKE(diagnosis, (struct diagnosis){});
 	return 0;
 }

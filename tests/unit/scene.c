@@ -9,7 +9,8 @@
 #include "query/hurts.h"
 
 static struct {
-	ARRAY(struct frame *) frames, slices;
+	ARRAY(struct frame *) frames;
+	struct slices slices, earlier;
 	ARRAY(struct labels *) labels;
 	struct frame *sum;
 	struct evidence range;
@@ -34,7 +35,8 @@ int scene_tear_down(_unused_ void **state)
 	array_for_each(labels, &scene.labels)
 		labels_unref(*labels);
 	free(scene.frames.items);
-	free(scene.slices.items);
+	slices_done(&scene.slices);
+	slices_done(&scene.earlier);
 	free(scene.labels.items);
 	buf_done(&scene.text);
 	return 0;
@@ -175,17 +177,26 @@ struct evidence *scene_add_slice(struct frame *slice)
 	if (!scene.sum)
 		scene.sum = scene_keep(frame_new());
 	assert_int_equal(frame_add(scene.sum, slice), 0);
-	append(&scene.slices, slice);
+	assert_int_equal(slices_add_frame(slice, &scene.slices), 0);
 	scene.range = (struct evidence){
 		.sum = scene.sum,
-		.slices = scene.slices.items,
-		.slice_count = scene.slices.count,
+		.slices = scene.slices.list.items,
+		.slice_count = scene.slices.list.count,
 		.is_past = true,
 		.since_ms = scene.sum->start_ms,
 		.until_ms = scene.sum->end_ms,
 		.now_ms = scene.sum->end_ms,
 	};
 	return &scene.range;
+}
+
+void scene_look_back(struct evidence *evidence, struct frame *const *earlier, size_t count)
+{
+	slices_done(&scene.earlier);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(slices_add_frame(earlier[i], &scene.earlier), 0);
+	evidence->earlier = scene.earlier.list.items;
+	evidence->earlier_count = count;
 }
 
 const struct diagnosis *scene_diagnose(const struct evidence *evidence, const char *name)

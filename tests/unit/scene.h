@@ -47,6 +47,8 @@ void scene_requests(struct frame *frame, uint32_t unit, const char *device, doub
 void scene_event(struct frame *frame, uint32_t unit, enum event_type type, double at_seconds);
 /* Adds the slice to a past range, and returns that. Call it once the slice is filled. */
 struct evidence *scene_add_slice(struct frame *slice);
+/* Makes these the slices that lead up to the evidence. */
+void scene_look_back(struct evidence *evidence, struct frame *const *earlier, size_t count);
 
 const struct diagnosis *scene_diagnose(const struct evidence *evidence, const char *name);
 /* The text of `why`, with each run of blanks and newlines as one blank. */

@@ -61,12 +61,11 @@ static void test_live_trouble_is_followed_back(_unused_ void **state)
 	struct frame *earlier[] = { scene_server_frame(-180, 60, 0),
 				    scene_server_frame(-120, 60, 10),
 				    scene_server_frame(-60, 60, 30) };
-	struct evidence evidence = { scene_server_frame(0, 3, 1.5), .earlier = earlier,
-				     .earlier_count = 3 };
+	struct evidence evidence = { scene_server_frame(0, 3, 1.5) };
 
+	scene_look_back(&evidence, earlier, 3);
 	assert_contains(scene_why(&evidence, "db"), "The trouble began at about 02:58:40.");
-	evidence.earlier = &earlier[1];
-	evidence.earlier_count = 2;
+	scene_look_back(&evidence, &earlier[1], 2);
 	assert_contains(scene_why(&evidence, "db"), "The trouble was there by 02:58:00.");
 }
 
@@ -75,9 +74,9 @@ static void test_a_calm_instant_does_not_date_the_trouble(_unused_ void **state)
 	struct frame *earlier[] = { scene_server_frame(-120, 60, 0),
 				    scene_server_frame(-60, 59.875, 30),
 				    scene_server_frame(-0.125, 0.125, 0) };
-	struct evidence evidence = { scene_server_frame(0, 3, 1.5), .earlier = earlier,
-				     .earlier_count = 3 };
+	struct evidence evidence = { scene_server_frame(0, 3, 1.5) };
 
+	scene_look_back(&evidence, earlier, 3);
 	assert_contains(scene_why(&evidence, "db"), "The trouble began at about 02:59:00.");
 }
 
@@ -85,13 +84,13 @@ static void test_time_that_was_not_seen_does_not_date_the_trouble(_unused_ void 
 {
 	struct frame *before_gap = scene_server_frame(-60, 55, 0),
 		     *paused = scene_server_frame(-60, 60, 0);
-	struct evidence evidence = { scene_server_frame(0, 3, 1.5), .earlier = &before_gap,
-				     .earlier_count = 1 };
+	struct evidence evidence = { scene_server_frame(0, 3, 1.5) };
 
+	scene_look_back(&evidence, &before_gap, 1);
 	assert_contains(scene_why(&evidence, "db"), "The trouble was there by 03:00:00.");
 	paused->kinds[wait_kind_find("cpu")] =
 		(struct coverage){ .paused_ns = paused->duration_ns };
-	evidence.earlier = &paused;
+	scene_look_back(&evidence, &paused, 1);
 	assert_contains(scene_why(&evidence, "db"), "The trouble was there by 03:00:00.");
 }
 

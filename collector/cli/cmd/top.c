@@ -84,7 +84,7 @@ static int choose_time(struct playback *playback, const struct invocation *invoc
 		       uint64_t delay_ns, struct error *error)
 {
 	struct window_request request = { .slice_count = SLICES,
-					  .wants_counts_in_slices = true,
+					  .wants_details_in_slices = true,
 					  .wants_usual = true };
 	struct range_flags flags;
 	int err = range_flags_read(invocation, &flags, error);

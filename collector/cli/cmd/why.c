@@ -76,6 +76,22 @@ static int explain_unit(const struct invocation *invocation, struct question *qu
 	return print_buf(&text);
 }
 
+static json_t *victim_to_json(size_t number, void *context)
+{
+	const struct triage *triage = context;
+
+	return diagnosis_to_json(&triage->victims.items[number]);
+}
+
+static int print_triage_json(struct triage *triage)
+{
+	const struct document_list victims = { "victims", triage->victims.count, victim_to_json,
+					       triage };
+	json_auto_t *document = triage_to_json(triage);
+
+	return document ? print_document_with_list(document, &victims) : -ENOMEM;
+}
+
 static int triage_node(const struct invocation *invocation, struct question *question,
 		       enum format format)
 {
@@ -90,7 +106,7 @@ static int triage_node(const struct invocation *invocation, struct question *que
 	if (err < 0)
 		return err;
 	if (format == FORMAT_JSON)
-		return print_json(triage_to_json(&triage));
+		return print_triage_json(&triage);
 	write_triage(&triage, WIDTH, &text);
 	return print_buf(&text);
 }

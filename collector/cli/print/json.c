@@ -314,15 +314,12 @@ json_t *diagnosis_to_json(const struct diagnosis *diagnosis)
 json_t *triage_to_json(const struct triage *triage)
 {
 	_cleanup_(buf_done) struct buf summary = {};
-	json_auto_t *victims = json_array(), *object = NULL;
-	int err = 0;
+	json_auto_t *object = NULL;
+	int err;
 
-	array_for_each(victim, &triage->victims)
-		err |= json_array_append_new(victims, diagnosis_to_json(victim));
 	write_triage_summary(triage, &summary);
 	object = json_pack("{so}", "summary", take_text(&summary));
-	err |= json_object_update_new(object,
-				      coverage_to_json(&triage->evidence, &triage->blind_spots));
-	err |= json_object_set(object, "victims", victims);
+	err = json_object_update_new(object,
+				     coverage_to_json(&triage->evidence, &triage->blind_spots));
 	return err ? NULL : json_incref(object);
 }

@@ -9,6 +9,7 @@ json_t *number_or_null(double number);
 /* An object with what every answer has: duration_seconds, since, until and unmeasured. */
 json_t *coverage_to_json(const struct evidence *evidence, const struct blind_spots *spots);
 json_t *diagnosis_to_json(const struct diagnosis *diagnosis);
+/* Without its victims, which are printed one at a time. */
 json_t *triage_to_json(const struct triage *triage);
 /* Seconds since the epoch, which --since and --until take after an @. */
 json_t *time_to_json(int64_t ms);

@@ -53,8 +53,8 @@ static void pause_live(struct playback *playback)
 		return;
 	playback->away = (struct view){ { .sum = frame_ref(from->sum), .range = from->range },
 					playback->home.step_ms };
-	array_for_each(slice, &from->slices)
-		window_keep_slice(*slice, to);
+	array_for_each(slice, &from->slices.list)
+		slices_add(&to->slices, *slice);
 }
 
 static void ask_next(struct playback *playback)

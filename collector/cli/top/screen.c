@@ -116,8 +116,12 @@ static void find_trend(const struct view *view, const struct row *row, enum colu
 		range.since_ms = range.until_ms - width * view->step_ms;
 	for (int cell = 0; cell < width; cell++)
 		cells[cell] = NAN;
-	array_for_each(slice, &view->window.slices)
-		add_to_trend(*slice, row, column, range, cells, width);
+	array_for_each(slice, &view->window.slices.list) {
+		_cleanup_(frame_unrefp) struct frame *frame = slice_unpack(*slice, row->units);
+
+		if (frame)
+			add_to_trend(frame, row, column, range, cells, width);
+	}
 	if (view->step_ms > 0)
 		cells[width - 1] = row->figures[column];
 }

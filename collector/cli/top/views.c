@@ -12,48 +12,58 @@
 void view_source_done(struct view_source *source)
 {
 	past_source_free(source->past);
-	array_for_each(frame, &source->recent)
-		frame_unref(*frame);
-	free(source->recent.items);
+	slices_done(&source->recent);
 }
 
-static int keep_recent(struct view_source *source, struct frame *frame)
+static int keep_recent(struct slices *recent, struct frame *frame)
 {
-	struct frame **slot = array_append(&source->recent);
 	size_t size = 0;
 
-	if (!slot)
+	if (slices_add_frame(frame, recent) < 0)
 		return -ENOMEM;
-	*slot = frame_ref(frame);
-	array_for_each(kept, &source->recent)
-		size += frame_size(*kept);
-	if (source->recent.count > TREND_STEPS &&
-	    (source->recent.count > RECENT_MAX || size > RECENT_BYTES_MAX)) {
-		frame_unref(source->recent.items[0]);
-		memmove(source->recent.items, source->recent.items + 1,
-			--source->recent.count * sizeof(*source->recent.items));
-	}
+	array_for_each(kept, &recent->list)
+		size += slice_size(*kept);
+	if (recent->list.count > TREND_STEPS &&
+	    (recent->list.count > RECENT_MAX || size > RECENT_BYTES_MAX))
+		slices_drop_oldest(recent);
 	return 0;
+}
+
+static bool is_within(const struct slice *slice, struct time_range range)
+{
+	const struct frame *times = slice_coverage(slice);
+	int64_t middle_ms = times->start_ms + (times->end_ms - times->start_ms) / 2;
+
+	return middle_ms >= range.since_ms && middle_ms < range.until_ms;
 }
 
 static int read_recent(const struct view_source *source, struct time_range range, frame_fn *each,
 		       void *context)
 {
-	int err = 0;
+	array_for_each(slice, &source->recent.list) {
+		_cleanup_(frame_unrefp) struct frame *frame = NULL;
 
-	array_for_each(frame, &source->recent) {
-		int64_t middle_ms =
-			(*frame)->start_ms + ((*frame)->end_ms - (*frame)->start_ms) / 2;
-
-		if (err == 0 && middle_ms >= range.since_ms && middle_ms < range.until_ms)
-			err = each(*frame, context);
+		if (!is_within(*slice, range))
+			continue;
+		frame = slice_unpack(*slice, NULL);
+		if (!frame || each(frame, context) < 0)
+			return -ENOMEM;
 	}
-	return err;
+	return 0;
 }
 
 static struct time_range trend_range(const struct frame *sum, int64_t step_ms)
 {
 	return (struct time_range){ sum->end_ms - TREND_STEPS * step_ms, sum->end_ms };
+}
+
+static int add_recent_trend(const struct view_source *source, struct view *view)
+{
+	array_for_each(slice, &source->recent.list)
+		if (is_within(*slice, trend_range(view->window.sum, view->step_ms)) &&
+		    slices_add(&view->window.slices, *slice) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 int view_source_refresh(struct view_source *source, struct frame *frame, int64_t step_ms,
@@ -62,8 +72,7 @@ int view_source_refresh(struct view_source *source, struct frame *frame, int64_t
 	_cleanup_(view_done) struct view view = { { .sum = frame_ref(frame) }, step_ms };
 
 	view.window.range = (struct time_range){ frame->start_ms, frame->end_ms };
-	if (keep_recent(source, frame) < 0 ||
-	    read_recent(source, trend_range(frame, step_ms), window_keep_slice, &view.window) < 0)
+	if (keep_recent(&source->recent, frame) < 0 || add_recent_trend(source, &view) < 0)
 		return -ENOMEM;
 	*ret = TAKE(view, (struct view){});
 	return 0;
@@ -71,11 +80,13 @@ int view_source_refresh(struct view_source *source, struct frame *frame, int64_t
 
 static int64_t recent_since_ms(const struct view_source *source)
 {
-	return source->recent.count > 0 ? source->recent.items[0]->start_ms : INT64_MAX;
+	if (source->recent.list.count == 0)
+		return INT64_MAX;
+	return slice_coverage(source->recent.list.items[0])->start_ms;
 }
 
 /* What is older than the refreshes comes from the past source, if that is open. */
-static int read_range(struct view_source *source, struct time_range range, int64_t step_ms,
+static int read_older(struct view_source *source, struct time_range range, int64_t step_ms,
 		      frame_fn *each, void *context, struct error *error)
 {
 	struct time_range older = { range.since_ms, MIN(range.until_ms, recent_since_ms(source)) };
@@ -83,22 +94,31 @@ static int read_range(struct view_source *source, struct time_range range, int64
 
 	if (source->past && older.since_ms < older.until_ms)
 		err = past_source_read(source->past, older, step_ms, each, context, error);
-	if (err < 0) {
+	if (err < 0)
 		past_source_free(TAKE_PTR(source->past));
+	return err;
+}
+
+static int read_range(struct view_source *source, struct time_range range, int64_t step_ms,
+		      frame_fn *each, void *context, struct error *error)
+{
+	int err = read_older(source, range, step_ms, each, context, error);
+
+	if (err < 0)
 		return err;
-	}
 	return read_recent(source, range, each, context) < 0 ? error_no_memory(error) : 0;
 }
 
 static struct time_range extent_of(const struct view_source *source)
 {
 	struct time_range extent = { INT64_MAX, 0 };
+	size_t count = source->recent.list.count;
 
 	if (source->past)
 		extent = past_source_extent(source->past);
 	extent.since_ms = MIN(extent.since_ms, recent_since_ms(source));
-	if (source->recent.count > 0)
-		extent.until_ms = source->recent.items[source->recent.count - 1]->end_ms;
+	if (count > 0)
+		extent.until_ms = slice_coverage(source->recent.list.items[count - 1])->end_ms;
 	return extent;
 }
 
@@ -178,7 +198,8 @@ int view_source_find(struct view_source *source, const struct view_request *requ
 	err = sum_step(source, request, &window->sum, error);
 	if (err < 0)
 		return err;
-	if (!window->sum && past_err < 0 && (request->direction < 0 || source->recent.count == 0))
+	if (!window->sum && past_err < 0 &&
+	    (request->direction < 0 || source->recent.list.count == 0))
 		return error_set(error, past_err, "%s", past_error.text);
 	if (!window->sum)
 		return nothing_further(source, request->direction, error);
@@ -186,8 +207,10 @@ int view_source_find(struct view_source *source, const struct view_request *requ
 	window->range = (struct time_range){ window->sum->start_ms, window->sum->end_ms };
 	err = prorate_readings(window->sum, read_frames, source, error);
 	if (err == 0)
-		err = read_range(source, trend_range(window->sum, view.step_ms), view.step_ms,
-				 window_keep_slice, window, error);
+		err = read_older(source, trend_range(window->sum, view.step_ms), view.step_ms,
+				 slices_add_frame, &window->slices, error);
+	if (err == 0 && add_recent_trend(source, &view) < 0)
+		err = error_no_memory(error);
 	if (err == 0)
 		*ret = TAKE(view, (struct view){});
 	return err;

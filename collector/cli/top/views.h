@@ -35,8 +35,8 @@ struct view_source {
 	const char *input;
 	const struct interrupt *interrupt;
 
-	struct past_source *past;     /* NULL until it is needed, and after a failure */
-	ARRAY(struct frame *) recent; /* the last refreshes, oldest first */
+	struct past_source *past; /* NULL until it is needed, and after a failure */
+	struct slices recent;	  /* the last refreshes */
 };
 
 void view_source_done(struct view_source *source);
