@@ -144,7 +144,8 @@ void spool_free(struct spool *spool)
 	spool_dir_close(&spool->dir);
 	while (spool->spare_count)
 		free(spool->spare_entries[--spool->spare_count]);
-	buf_done(&spool->fresh_body);
+	for (size_t i = 0; i < ARRAY_SIZE(spool->fresh); i++)
+		buf_done(&spool->fresh[i].data);
 	free(spool->spare_segment);
 	free(spool->path);
 	free(spool);
@@ -268,9 +269,11 @@ static void keep_in_memory(struct spool *spool, struct entry *entry, const char 
 static void keep_fresh(struct spool *spool, const struct entry *entry,
 		       const struct spool_record *record)
 {
-	buf_clear(&spool->fresh_body);
-	buf_add(&spool->fresh_body, record->body, record->size);
-	spool->fresh_entry = spool->fresh_body.failed ? 0 : entry->number;
+	struct fresh_body *fresh = &spool->fresh[entry->number % ARRAY_SIZE(spool->fresh)];
+
+	buf_clear(&fresh->data);
+	buf_add(&fresh->data, record->body, record->size);
+	fresh->entry = fresh->data.failed ? 0 : entry->number;
 }
 
 void spool_append(struct spool *spool, const struct spool_record *record)
@@ -286,7 +289,7 @@ void spool_append(struct spool *spool, const struct spool_record *record)
 	if (!spool->loaded || !TAILQ_EMPTY(&spool->in_memory) ||
 	    (spool->stats.disk_error = write_entry(spool, entry, record)) < 0)
 		keep_in_memory(spool, entry, record->body);
-	else if (entry == first_entry(spool) || record->size > spool->fresh_body.size)
+	else if (entry->number - first_entry(spool)->number < ARRAY_SIZE(spool->fresh))
 		keep_fresh(spool, entry, record);
 	spool_note_oldest(spool);
 }
@@ -312,12 +315,12 @@ uint64_t spool_first(const struct spool *spool)
 static int read_entry(struct spool *spool, const struct entry *entry, struct spool_record *record,
 		      struct buf *storage)
 {
+	struct fresh_body *fresh = &spool->fresh[entry->number % ARRAY_SIZE(spool->fresh)];
 	int err;
 
-	if (entry->number == spool->fresh_entry) {
-		spool->fresh_entry = 0;
-		*storage = TAKE(spool->fresh_body, *storage);
-		buf_clear(&spool->fresh_body);
+	if (entry->number == fresh->entry) {
+		fresh->entry = 0;
+		*storage = TAKE(fresh->data, *storage);
 		*record = entry->record;
 		record->body = storage->data;
 		return 0;

@@ -35,9 +35,12 @@ struct spool {
 	struct entry *spare_entries[SPARE_ENTRIES];
 	size_t spare_count;
 	struct segment *spare_segment;
-	/* The largest body since the spool was empty or the last such was read from here. */
-	struct buf fresh_body;
-	uint64_t fresh_entry;
+	/* Of the first two entries, so that a collection's zeros and values need not be read back.
+	 */
+	struct fresh_body {
+		struct buf data;
+		uint64_t entry; /* 0 once it has been taken */
+	} fresh[2];
 	struct spool_cursor cursor;
 	uint64_t last_segment, last_entry;
 	/* The record that was peeked at may be on its way, so its loss is counted only later. */
