@@ -321,6 +321,14 @@ void frame_add_site(struct frame *frame, const struct site_row *row)
 	sum->estimated += row->estimated;
 }
 
+void count_row_add(struct count_row *sum, const struct count_row *row)
+{
+	sum->value += row->value;
+	sum->enabled_ns += row->enabled_ns;
+	sum->running_ns += row->running_ns;
+	sum->is_estimate |= row->is_estimate;
+}
+
 void frame_add_count(struct frame *frame, const struct count_row *row)
 {
 	struct count_row *sum;
@@ -329,12 +337,8 @@ void frame_add_count(struct frame *frame, const struct count_row *row)
 		return;
 	sum = find_or_start(frame, FRAME_COUNTS, frame->counts, count_key, row, row->link,
 			    labels_ref(row->labels));
-	if (!sum)
-		return;
-	sum->value += row->value;
-	sum->enabled_ns += row->enabled_ns;
-	sum->running_ns += row->running_ns;
-	sum->is_estimate |= row->is_estimate;
+	if (sum)
+		count_row_add(sum, row);
 }
 
 void frame_add_event(struct frame *frame, const struct event_row *row)

@@ -250,8 +250,9 @@ void frame_add_coverage(struct frame *sum, const struct frame *frame);
 
 /* How many waits a row stands for. */
 uint64_t wait_row_count(const struct wait_row *row);
-/* Adds the figures of one row to another's. */
+/* Each adds the figures of one row to another's. */
 void wait_row_add(struct wait_row *sum, const struct wait_row *row);
+void count_row_add(struct count_row *sum, const struct count_row *row);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define frame_row_at(array, number) ((number) == FRAME_NONE ? NULL : &(array).items[number])

@@ -250,6 +250,7 @@ static void counters_stop(void *source)
 	watch_done(&counters->retry_timer);
 	hotplug_free(counters->hotplug);
 	plan_free(counters->plan);
+	readings_done(&counters->readings);
 	free(counters);
 }
 

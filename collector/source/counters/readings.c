@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/hash.h"
+
 #define NUMBER_SIZE 12
 
 static DEFINE_METRIC(metric_events) = {
@@ -87,6 +89,12 @@ static struct count_row row_of(struct readings *readings, struct event *event,
 				   .is_estimate = gain->is_estimate };
 }
 
+static struct labels *labels_of(struct readings *readings, const struct event *event, int cpu)
+{
+	return RECORDER_LABELS(readings->recorder, { "event", event->label },
+			       { "cpu", readings->per_cpu ? NUMBER(cpu) : NULL });
+}
+
 void readings_credit(struct readings *readings, struct unit *unit, struct event *event, int cpu,
 		     const struct reading *gain, bool nested)
 {
@@ -95,8 +103,7 @@ void readings_credit(struct readings *readings, struct unit *unit, struct event 
 
 	if (!gain->count && !gain->enabled_ns)
 		return;
-	labels = RECORDER_LABELS(readings->recorder, { "event", event->label },
-				 { "cpu", readings->per_cpu ? NUMBER(cpu) : NULL });
+	labels = labels_of(readings, event, cpu);
 	if (!labels)
 		return;
 	row = row_of(readings, event, labels, gain);
@@ -104,6 +111,47 @@ void readings_credit(struct readings *readings, struct unit *unit, struct event 
 	if (nested && unit->parent)
 		record(readings, unit->parent,
 		       (struct count_row){ .labels = labels, .value = -row.value });
+}
+
+void readings_gather(struct readings *readings, struct unit *unit, struct event *event, int cpu,
+		     const struct reading *gain)
+{
+	uint64_t key = hash_u64(hash_u64(hash_seed(), (uintptr_t)unit), (uintptr_t)event);
+	uintptr_t number = (uintptr_t)idmap_get(&readings->gathered_numbers, key);
+	struct gathered_count *count;
+	struct count_row row;
+
+	if (!gain->count && !gain->enabled_ns)
+		return;
+	row = row_of(readings, event, NULL, gain);
+	if (number > 0) {
+		count_row_add(&readings->gathered.items[number - 1].row, &row);
+		return;
+	}
+	row.labels = labels_of(readings, event, cpu);
+	if (!row.labels)
+		return;
+	count = readings->per_cpu ? NULL : array_append(&readings->gathered);
+	if (!count) {
+		record(readings, unit, row);
+		return;
+	}
+	*count = (struct gathered_count){ unit, row };
+	idmap_put(&readings->gathered_numbers, key, (void *)(uintptr_t)readings->gathered.count);
+}
+
+void readings_credit_gathered(struct readings *readings)
+{
+	array_for_each(count, &readings->gathered)
+		record(readings, count->unit, count->row);
+	readings->gathered.count = 0;
+	idmap_clear(&readings->gathered_numbers);
+}
+
+void readings_done(struct readings *readings)
+{
+	free(readings->gathered.items);
+	idmap_done(&readings->gathered_numbers);
 }
 
 static void show_series(struct readings *readings, struct unit *unit, const char *const *values)

@@ -13,17 +13,34 @@ enum loss {
 	LOSS_KINDS,
 };
 
+/* What a unit has counted of an event on the CPUs that were read so far. */
+struct gathered_count {
+	struct unit *unit;
+	struct count_row row;
+};
+
 struct readings {
 	struct series_store *store;
 	struct recorder *recorder;
 	bool per_cpu;
 	uint64_t losses[LOSS_KINDS]; /* since the last readings_close() */
 	struct cpus failed_cpus;     /* those where a read failed since then */
+	ARRAY(struct gathered_count) gathered;
+	struct idmap gathered_numbers; /* + 1 */
 };
+
+void readings_done(struct readings *readings);
 
 /* With nested, the enclosing unit's reading has this work too. */
 void readings_credit(struct readings *readings, struct unit *unit, struct event *event, int cpu,
 		     const struct reading *gain, bool nested);
+/*
+ * The same for work that is not nested, but its CPUs are added up first: most of the cost is in
+ * finding the unit's row and series. Call readings_credit_gathered() before the unit can end.
+ */
+void readings_gather(struct readings *readings, struct unit *unit, struct event *event, int cpu,
+		     const struct reading *gain);
+void readings_credit_gathered(struct readings *readings);
 /* Makes the event's series exist. */
 void readings_show(struct readings *readings, struct unit *unit, const struct event *event,
 		   const struct cpus *cpus);

@@ -321,6 +321,7 @@ void shared_engine_drain(struct shared_engine *engine)
 	engine->env->sync_units(engine->env);
 	if (growing_tables_drain(gains, !engine->mode.side, credit_chunk, engine) < 0)
 		engine->readings->losses[LOSS_READ_FAILED]++;
+	readings_credit_gathered(engine->readings);
 	growing_tables_shrink(gains, !engine->mode.side, count_keys(engine));
 	count_mishaps(engine);
 	watch_arrivals(engine, clock_monotonic_ns() < engine->distrust_until_ns);

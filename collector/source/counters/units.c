@@ -223,5 +223,5 @@ void units_credit_shared(struct unit *unit, struct event *event, int cpu,
 	struct counters *counters = context;
 
 	if (unit_wants(counters, unit, event->label))
-		readings_credit(&counters->readings, unit, event, cpu, gain, false);
+		readings_gather(&counters->readings, unit, event, cpu, gain);
 }
