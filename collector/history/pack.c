@@ -101,7 +101,8 @@ static bool grow_columns(struct group *group)
 	return true;
 }
 
-static void add_row(struct packer *packer, struct group *group, const uint64_t cells[COLUMNS_MAX])
+/* All rows of a group have as many cells. */
+static void add_row(struct packer *packer, struct group *group, const uint64_t *cells, size_t count)
 {
 	uint32_t *unit = group ? array_append(&group->units) : NULL;
 
@@ -112,7 +113,7 @@ static void add_row(struct packer *packer, struct group *group, const uint64_t c
 	*unit = packer->unit - TAKE(group->last_unit, packer->unit);
 	group->message.units = group->units.items;
 	group->message.n_units = group->units.count;
-	for (size_t i = 0; i < COLUMNS_MAX; i++) {
+	for (size_t i = 0; i < count; i++) {
 		Stored__Column *column = &group->columns[i];
 
 		if (!column->values && cells[i] != 0) {
@@ -138,7 +139,7 @@ static void put_double(uint64_t *cells, double value)
 
 static void add_wait(struct packer *packer, const struct wait_row *row)
 {
-	uint64_t cells[COLUMNS_MAX] = {
+	uint64_t cells[] = {
 		[WAIT_CULPRIT] = (uint32_t)(row->culprit + 1), [WAIT_NS] = row->ns,
 		[WAIT_SPAN_XOR_NS] = row->span_ns ^ row->ns,   [WAIT_MAX] = row->max_ns,
 		[WAIT_IS_ESTIMATE] = row->is_estimate,
@@ -148,12 +149,12 @@ static void add_wait(struct packer *packer, const struct wait_row *row)
 	add_row(packer,
 		find_group(packer, STORED__TABLE__WAITS, wait_kinds[row->kind]->resource,
 			   cause_name(row->cause), row->site, row->culprit != FRAME_NONE),
-		cells);
+		cells, ARRAY_SIZE(cells));
 }
 
 static void add_site(struct packer *packer, const struct site_row *row)
 {
-	uint64_t cells[COLUMNS_MAX] = {
+	uint64_t cells[SITE_ESTIMATED + 2] = {
 		[SITE_LABELS] = dictionary_add_labels(packer->names, row->site),
 		[SITE_SPAN] = row->span_ns,
 		[SITE_MAX] = row->max_ns,
@@ -162,12 +163,13 @@ static void add_site(struct packer *packer, const struct site_row *row)
 
 	put_double(&cells[SITE_CERTAIN], row->certain);
 	put_double(&cells[SITE_ESTIMATED], row->estimated);
-	add_row(packer, find_group(packer, STORED__TABLE__SITES, kind, NULL, NULL, false), cells);
+	add_row(packer, find_group(packer, STORED__TABLE__SITES, kind, NULL, NULL, false), cells,
+		ARRAY_SIZE(cells));
 }
 
 static void add_count(struct packer *packer, const struct count_row *row)
 {
-	uint64_t cells[COLUMNS_MAX] = {
+	uint64_t cells[] = {
 		[COUNT_ENABLED] = row->enabled_ns,
 		[COUNT_RUNNING_XOR_ENABLED] = row->running_ns ^ row->enabled_ns,
 		[COUNT_IS_ESTIMATE] = row->is_estimate,
@@ -175,12 +177,12 @@ static void add_count(struct packer *packer, const struct count_row *row)
 
 	put_double(&cells[COUNT_VALUE], row->value);
 	add_row(packer, find_group(packer, STORED__TABLE__COUNTS, NULL, NULL, row->labels, false),
-		cells);
+		cells, ARRAY_SIZE(cells));
 }
 
 static void add_event(struct packer *packer, const struct event_row *row)
 {
-	uint64_t cells[COLUMNS_MAX] = {
+	uint64_t cells[] = {
 		[EVENT_COUNT] = row->count,
 		[EVENT_FIRST] = row->first_ms,
 		[EVENT_LAST] = row->last_ms,
@@ -188,18 +190,19 @@ static void add_event(struct packer *packer, const struct event_row *row)
 	const char *type = event_type_name(row->type);
 
 	add_row(packer, find_group(packer, STORED__TABLE__EVENTS, NULL, type, row->detail, false),
-		cells);
+		cells, ARRAY_SIZE(cells));
 }
 
 static void add_figure(struct packer *packer, enum usage_figure figure, int64_t value)
 {
-	uint64_t cells[COLUMNS_MAX] = {
+	uint64_t cells[] = {
 		[USAGE_VALUE] = value < 0 ? -(uint64_t)value : (uint64_t)value,
 		[USAGE_IS_NEGATIVE] = value < 0,
 	};
 	const char *name = usage_figure_names[figure];
 
-	add_row(packer, find_group(packer, STORED__TABLE__USAGE, NULL, name, NULL, false), cells);
+	add_row(packer, find_group(packer, STORED__TABLE__USAGE, NULL, name, NULL, false), cells,
+		ARRAY_SIZE(cells));
 }
 
 static void add_unit(struct packer *packer, const struct frame *frame,
@@ -221,7 +224,7 @@ static void add_unit(struct packer *packer, const struct frame *frame,
 			add_row(packer,
 				find_group(packer, STORED__TABLE__UNMEASURED,
 					   wait_kinds[kind]->resource, NULL, NULL, false),
-				(uint64_t[COLUMNS_MAX]){});
+				NULL, 0);
 }
 
 /* The kernel counts much in microseconds or in pages. */

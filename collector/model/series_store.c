@@ -291,7 +291,7 @@ void series_store_add_ranked(struct series_store *store, struct unit *unit,
 	if (!entry && topk_admit(unit_series, topk, amount))
 		entry = series_get(store, unit, metric, values, SERIES_TOPK_ENTRY);
 	if (!entry || entry->kind != SERIES_TOPK_ENTRY) {
-		series_store_add(store, unit, metric, rest_values, amount);
+		unit_series_find(unit_series, topk)->total += amount;
 		return;
 	}
 	entry->life = SERIES_LIVE;
