@@ -47,7 +47,7 @@ test-unit: ## run the cmocka tests under ASan and UBSan; needs no root
 	$(make_sanitized) unit-tests
 
 test-integration: ## run the agent, built with ASan and UBSan, against this kernel; K=WORD picks tests
-	$(submake) all workloads
+	$(submake) all workloads $(O)/tests/bench/history_week
 	$(make_sanitized) all
 	CGMETER=$(SANITIZED)/cgmeter $(PYTEST) tests/integration $(if $(K),-k '$(K)') \
 		$(if $(MARKED),-m '$(MARKED)')

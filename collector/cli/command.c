@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/parse.h"
+#include "cli/memory_room.h"
 
 const char *invocation_option(const struct invocation *invocation, const char *name)
 {
@@ -59,7 +60,12 @@ int command_status(int err, const struct error *error)
 {
 	if (err >= 0)
 		return EXIT_SUCCESS;
-	log_error("%s", error->text);
+	if (err == -ENOMEM && memory_room_limit() > 0)
+		log_error("%s: this container may take %.0f MiB; ask for a shorter range, or raise "
+			  "its memory limit",
+			  error->text, (double)memory_room_limit() / (1 << 20));
+	else
+		log_error("%s", error->text);
 	return EXIT_FAILURE;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/memory_room.h"
 #include "cli/times.h"
 
 /* A running agent's frames take a moment to reach its files. */
@@ -98,6 +99,7 @@ int past_source_open(const struct config *config, const char *input,
 
 	if (!source)
 		return error_no_memory(error);
+	memory_room_enforce();
 	source->input = input;
 	if (input)
 		err = open_files(source, input, error);

@@ -38,9 +38,10 @@ DEFINE_CLEANUP(struct history_reader *, history_reader_free)
 int history_extent(struct history_reader *reader, struct time_range *ret, struct error *error);
 /*
  * Calls back with the frames whose middle is in the range, added up into slices of about step_ms:
- * longer where the history is coarser, and none for a gap. With a step of 0 each frame comes by
- * itself, at the finest resolution that is kept; with INT64_MAX all come as one. A range that holds
- * no frame's middle gives the frame that it lies in. Each call sees what is on disk by then.
+ * longer where the history is coarser, shorter where they would grow too large, and none for a gap.
+ * With a step of 0 each frame comes by itself, at the finest resolution that is kept; with
+ * INT64_MAX they come in as few slices as can be. A range that holds no frame's middle gives the
+ * frame that it lies in. Each call sees what is on disk by then.
  */
 int history_read(struct history_reader *reader, struct time_range range, int64_t step_ms,
 		 frame_fn *each, void *context, struct error *error);

@@ -13,6 +13,11 @@
 #include "history/codec.h"
 #include "history/cover.h"
 
+/* The agent makes the slices for its commands, and a range can hold any number of units. */
+#define SLICE_BYTES_MAX (16UL << 20)
+/* About what the labels of a pod's container take. */
+#define UNIT_NAMES_BYTES 1024UL
+
 /* When one agent takes over from another, their first and last frames overlap by less. */
 #define HANDOVER_MS 2000
 
@@ -335,6 +340,11 @@ static int end_slice(struct reading *reading)
 	return reading->stopped_with < 0 ? -ECANCELED : 0;
 }
 
+static bool is_full(const struct frame *slice)
+{
+	return slice && frame_size(slice) + slice->units.count * UNIT_NAMES_BYTES > SLICE_BYTES_MAX;
+}
+
 static int take_frame(const struct frame_entry *entry, void *context)
 {
 	struct reading *reading = context;
@@ -345,7 +355,7 @@ static int take_frame(const struct frame_entry *entry, void *context)
 
 	if (reading->step_ms > 0)
 		number = frame_entry_middle(entry) / reading->step_ms;
-	if (TAKE(reading->slice_number, number) != number)
+	if (TAKE(reading->slice_number, number) != number || is_full(reading->slice))
 		err = end_slice(reading);
 	if (err == 0 && open->file != file)
 		err = open_file(reading, file, open);

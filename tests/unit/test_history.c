@@ -122,6 +122,28 @@ static void test_any_range_and_step_give_the_exact_sum(_unused_ void **state)
 		frame_unref(frames[i]);
 }
 
+static void test_a_range_with_very_many_units_comes_in_parts(_unused_ void **state)
+{
+	WRITER(writer) = history_writer_new(DIR_PATH, roomy);
+	struct read_back read;
+	char name[32];
+
+	for (int minute = 0; minute < 30; minute++) {
+		struct frame *frame = waiting(minute * MINUTE, (minute + 1) * MINUTE, "hog");
+
+		for (int job = 0; job < 1000; job++) {
+			snprintf(name, sizeof(name), "job-%d-%d", minute, job);
+			put_container(frame, name, name);
+		}
+		write_frame(writer, frame);
+	}
+	read = read_back(DIR_PATH, ALL_TIME, INT64_MAX);
+	assert_in_range(read.slices, 2, 4);
+	assert_int_equal(read.sum->units.count, 30 * 1000 + 2);
+	assert_int_equal(read.sum->waits.items[0].ns, 30 * MINUTE);
+	frame_unref(read.sum);
+}
+
 static void test_resolution_falls_with_age(_unused_ void **state)
 {
 	WRITER(writer) = history_writer_new(DIR_PATH, roomy);
@@ -429,6 +451,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_any_range_and_step_give_the_exact_sum),
+		TEST(test_a_range_with_very_many_units_comes_in_parts),
 		TEST(test_resolution_falls_with_age),
 		TEST(test_a_long_range_is_read_from_the_coarsest_frames),
 		TEST(test_the_size_limit_is_hard_and_old_hours_stay),
