@@ -81,12 +81,12 @@ static bool may_explain(const struct waiter *waiter, const struct wait_share *sh
 static bool fills_the_wait(const struct waiter *waiter, const struct frame_list *slices,
 			   const struct diagnosis *holder, const struct wait_share *share)
 {
-	const struct evidence *evidence = &holder->evidence;
 	double costly = share->costly_seconds / share->seconds, held = 0, both = 0;
 
-	if (evidence->slice_count == 0)
-		return share->costly_seconds >= LINK_OF_WAIT * held_seconds(waiter, evidence->sum);
-	for (size_t at = 0; at < evidence->slice_count; at++) {
+	if (slices->frames.count == 0)
+		return share->costly_seconds >=
+		       LINK_OF_WAIT * held_seconds(waiter, holder->evidence.sum);
+	for (size_t at = 0; at < slices->frames.count; at++) {
 		double seconds = held_seconds(waiter, slices->frames.items[at]);
 
 		held += seconds;

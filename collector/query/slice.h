@@ -29,7 +29,7 @@ struct slices {
 };
 
 /* A frame_fn that packs the frame and appends it to its context, a struct slices. */
-int slices_add_frame(struct frame *frame, void *slices);
+int slices_add_frame(struct frame *frame, void *context);
 int slices_add(struct slices *slices, struct slice *slice);
 void slices_drop_oldest(struct slices *slices);
 void slices_done(struct slices *slices);
