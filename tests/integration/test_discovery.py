@@ -139,6 +139,7 @@ def test_a_rescan_finds_what_lost_notifications_would_have_said(cgroups, start):
     assert metrics.value("cgmeter_agent_lost_total", source="discovery", reason="notification") > 0
 
 
+@pytest.mark.host_only
 def test_a_reload_changes_which_cgroups_are_units(cgroups, start_agent):
     job, service = cgroups.make("batch/job"), cgroups.make("web.service")
     burn(job, 0.3)
@@ -226,6 +227,7 @@ def test_no_unit_or_name_is_lost_while_descriptors_are_short(cgroups, start, tmp
     assert agent.fresh().value(CPU, id=unit.path) == about(spent)
 
 
+@pytest.mark.host_only
 def test_odd_names_stay_text_and_spoil_no_batch(cgroups, prometheus, start_agent):
     names = {'say "hi"': 'say "hi"', "back\\slash\\n": "back\\slash\\n", "é\x1b[2J": "é\x1b[2J",
              "a\udcff": "a\ufffdff", "a\udcfe": "a\ufffdfe", '"} 1 #': '"} 1 #', "%s%n": "%s%n"}

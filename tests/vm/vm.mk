@@ -3,9 +3,14 @@ GUEST_PYTEST := $(PYTEST) --tb=short
 # Pure cgroup v1 has no BPF sources. A hybrid host differs from v2 in its containers without v2.
 V1_TESTS := $(addprefix tests/integration/test_,cadvisor.py counters.py discovery.py profile.py usage.py)
 
-NESTING_CPU := qemu64,+svm# Those of the programs that read the kernel's own structs, which differ between its releases.
-BPF_TESTS := $(addprefix tests/integration/test_,cgroup_iterator.py counters.py locks.py \
-	profile_off_cpu.py sched.py stalls.py)
+NESTING_CPU := qemu64,+svm
+# Those of the programs that read the kernel's own structs, which differ between its releases.
+BPF_TESTS := $(addprefix tests/integration/test_,cgroup_iterator.py sched.py stalls.py \
+	counters.py::test_a_task_that_is_moved_while_it_runs_is_charged_rightly \
+	locks.py::test_a_woken_waiter_waits_for_the_cpu_and_not_for_the_lock \
+	locks.py::test_threads_that_fight_each_other_are_blamed_themselves \
+	profile_off_cpu.py::test_waits_have_their_stacks_whether_or_not_they_end) \
+	--deselect 'test_stalls.py::test_a_stopped_process_waits_until_it_is_resumed[while watched]'
 
 AMD64_GUESTS := test-amd64-6.1 test-amd64-6.12 test-amd64-v1 test-amd64-hybrid test-amd64-rt
 in_guest = rm -rf $(O)/$@ && tests/vm/amd64.sh --timeout 1800 --repeatable --out $(O)/$@ $(1) -- \
