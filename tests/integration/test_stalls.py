@@ -350,24 +350,29 @@ def test_an_idle_kind_costs_no_series(agent, cgroups):
 
 
 @pytest.mark.skipif(not IN_GUEST, reason="fragments all of the node's memory")
+@pytest.mark.quiet_host
 def test_compaction_is_a_wait_for_memory(agent, cgroups, tmp_path):
-    def pressure():
-        return int(Path(unit.dir, "memory.pressure").read_text().split()[4][6:]) / 1e6
+    def pressure(since=0):
+        return int(Path(unit.dir, "memory.pressure").read_text().split()[4][6:]) / 1e6 - since
 
-    start_python(cgroups.container(), FRAGMENT)
     unit, file = cgroups.container(), tmp_path / "recording"
+    # Huge pages for the pool are found by the task that asks for them. It starts early, because
+    # reading a program back into the page cache is pressure too.
+    asker = unit.spawn("sh", "-c", f"echo; read go; echo 100 >{HUGE_PAGES}", cpus=[CPU])
+    asker.stdout.readline()
+    start_python(cgroups.container(), FRAGMENT)
+    before = pressure()
     try:
         with measuring(agent, tmp_path, "record", "--output", file):
-            # Huge pages for the pool are found by the task that asks for them.
-            unit.spawn("sh", "-c", f"echo 100 >{HUGE_PAGES}", cpus=[CPU]).communicate()
+            asker.communicate("\n")
     finally:
         HUGE_PAGES.write_text("0")
     answer = parsed(cgmeter("why", unit.path, "--input", file, "--format", "json"))
 
     # The pressure of one thread has its waits for a CPU or a lock within the compaction too.
     within = answer["cpu_wait_seconds"] + answer["lock_wait_seconds"]
-    assert pressure() - within <= 1.1 * answer["memory_wait_seconds"], answer["causes"]
-    assert 0.01 < answer["memory_wait_seconds"] <= 1.1 * pressure()
+    assert pressure(before) - within <= 1.1 * answer["memory_wait_seconds"], str(answer)
+    assert 0.01 < answer["memory_wait_seconds"] <= 1.1 * pressure(before)
     assert sum(cause["seconds"] for cause in answer["causes"] if cause["resource"] == "memory"
                and cause["site"]["stage"] == "compaction") > answer["memory_wait_seconds"] / 2
 

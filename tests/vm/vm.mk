@@ -14,7 +14,7 @@ BPF_TESTS := $(addprefix tests/integration/test_,cgroup_iterator.py sched.py sta
 
 AMD64_GUESTS := test-amd64-6.1 test-amd64-6.12 test-amd64-v1 test-amd64-hybrid test-amd64-rt
 in_guest = rm -rf $(O)/$@ && tests/vm/amd64.sh --timeout 1800 --repeatable --out $(O)/$@ $(1) -- \
-	$(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)')
+	$(GUEST_PYTEST) $(2) $(if $(K),-k '$(K)') $(if $(GUEST_MARKED),-m '$(GUEST_MARKED)')
 
 .PHONY: test-vm test-amd64 test-large-node test-kvm $(AMD64_GUESTS) test-amd64-6.12-bpf vm-packages vm-programs
 
