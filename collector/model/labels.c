@@ -76,6 +76,16 @@ void labels_unref(struct labels *labels)
 		free(labels);
 }
 
+bool labels_drop_if_unused(void *value, _unused_ void *context)
+{
+	struct labels *labels = value;
+
+	if (atomic_load(&labels->references) > 1)
+		return false;
+	labels_unref(labels);
+	return true;
+}
+
 const char *labels_get(const struct labels *labels, const char *name)
 {
 	for (size_t i = 0; i < labels_count(labels); i++)

@@ -26,6 +26,8 @@ struct labels *labels_new(const struct label *items, size_t count);
 struct labels *labels_ref(struct labels *labels);
 void labels_unref(struct labels *labels);
 DEFINE_CLEANUP(struct labels *, labels_unref)
+/* For idmap_prune() on a table that holds references: drops the sets that nobody else has. */
+bool labels_drop_if_unused(void *value, void *context);
 /* The value, or NULL. */
 const char *labels_get(const struct labels *labels, const char *name);
 bool labels_equal(const struct labels *a, const struct labels *b);

@@ -166,16 +166,6 @@ static void name_units(const struct recorder *recorder)
 	}
 }
 
-static bool drop_if_unused(void *value, _unused_ void *context)
-{
-	struct labels *labels = value;
-
-	if (atomic_load(&labels->references) > 1)
-		return false;
-	labels_unref(labels);
-	return true;
-}
-
 /* Frames follow each other without a seam, unless the clock has been stepped. */
 static int64_t start_of(const struct recorder *recorder, int64_t now_ms, uint64_t duration_ns)
 {
@@ -210,6 +200,6 @@ struct frame *recorder_cut(struct recorder *recorder, int64_t now_ms, uint64_t n
 	recorder->started_ms = now_ms;
 	recorder->started_ns = now_ns;
 	if (recorder->labels.count > SPARE_LABELS + frame->sites.count)
-		idmap_prune(&recorder->labels, drop_if_unused, NULL);
+		idmap_prune(&recorder->labels, labels_drop_if_unused, NULL);
 	return frame;
 }

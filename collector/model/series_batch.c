@@ -98,14 +98,6 @@ static bool is_unused(struct labels *labels)
 	return atomic_load(&labels->references) == 1;
 }
 
-static bool drop_if_unused(void *labels, _unused_ void *context)
-{
-	if (!is_unused(labels))
-		return false;
-	labels_unref(labels);
-	return true;
-}
-
 /* Top-k entries come and go in every interval, and should find their labels again. */
 static void trim_labels(struct idmap *own_labels)
 {
@@ -115,7 +107,7 @@ static void trim_labels(struct idmap *own_labels)
 	idmap_for_each(labels, own_labels)
 		unused += is_unused(labels);
 	if (unused > SPARE_LABELS + own_labels->count / 4)
-		idmap_prune(own_labels, drop_if_unused, NULL);
+		idmap_prune(own_labels, labels_drop_if_unused, NULL);
 }
 
 struct batch *series_store_batch(struct series_store *store, int64_t now_ms)

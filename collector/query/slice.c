@@ -303,22 +303,12 @@ int slices_add_frame(struct frame *frame, void *context)
 	return slice ? slices_add(slices, slice) : -ENOMEM;
 }
 
-static bool drop_if_unused(void *value, _unused_ void *context)
-{
-	struct labels *labels = value;
-
-	if (labels->references > 1)
-		return false;
-	labels_unref(labels);
-	return true;
-}
-
 void slices_drop_oldest(struct slices *slices)
 {
 	slice_unref(slices->list.items[0]);
 	memmove(slices->list.items, slices->list.items + 1,
 		--slices->list.count * sizeof(struct slice *));
-	idmap_prune(&slices->labels, drop_if_unused, NULL);
+	idmap_prune(&slices->labels, labels_drop_if_unused, NULL);
 }
 
 void slices_done(struct slices *slices)
