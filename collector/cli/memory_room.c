@@ -5,11 +5,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/cgroupfs.h"
 
 /* This share of the limit is left to the agent, which reads the history for us. */
 #define RESERVE_DIVISOR 8
-/* Cgroup v1 shows "no limit" as nearly the largest number. */
-#define UNLIMITED_FROM (1ULL << 62)
 
 /* A runtime mounts the container's own cgroup there. On a host it is the root, without a limit. */
 static const struct memory_files {
@@ -44,7 +43,7 @@ static void enforce(const struct memory_files *files)
 	struct rlimit data;
 	char status[4096];
 
-	if (file_read_u64(AT_FDCWD, files->limit, &limit) < 0 || limit >= UNLIMITED_FROM ||
+	if (file_read_u64(AT_FDCWD, files->limit, &limit) < 0 || limit >= CGROUP_UNLIMITED_FROM ||
 	    !read_unreclaimable(files, &used) ||
 	    file_read_small(AT_FDCWD, "/proc/self/status", status, sizeof(status)) < 0 ||
 	    !text_find_number(status, "\nVmData:", &own_kib) || getrlimit(RLIMIT_DATA, &data) < 0)

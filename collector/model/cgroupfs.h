@@ -9,6 +9,9 @@
 
 #include "model/unit.h"
 
+/* Where a limit is a number, "no limit" is nearly the largest one. */
+#define CGROUP_UNLIMITED_FROM (1ULL << 62)
+
 /* The reasons of the problems that say that cgroups are hidden from the agent. */
 #define PROBLEM_OWN_CGROUP "own_cgroup_only"
 #define PROBLEM_SUBTREE "subtree_only"

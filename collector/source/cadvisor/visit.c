@@ -6,8 +6,6 @@
 #include "base/text.h"
 
 #define FILE_SIZE_MAX (8 << 20)
-/* cgroup v1 writes "no limit" as nearly the largest number. cAdvisor reports it as 0. */
-#define UNLIMITED_FROM (1ULL << 62)
 
 /* A file is also missing where its controller or PSI is off. */
 bool visit_note_result(struct visit *visit, ssize_t result)
@@ -72,6 +70,7 @@ bool visit_take_file(struct visit *visit, enum figure figure, enum hierarchy_use
 	if (!visit_read(visit, use, name))
 		return false;
 	text_find_number(visit->text, "", &value);
-	figures_set(visit->figures, figure, value < UNLIMITED_FROM ? value : 0);
+	/* cAdvisor reports "no limit" as 0. */
+	figures_set(visit->figures, figure, value < CGROUP_UNLIMITED_FROM ? value : 0);
 	return true;
 }

@@ -20,8 +20,6 @@
 #define CGROUPS_SPARE 512
 #define CGROUPS_MAX 8192
 #define ROUNDS_BETWEEN_TRIES 64
-/* "No limit" is nearly the largest number of bytes. */
-#define UNLIMITED_FROM (1ULL << 62)
 
 struct entry {
 	uint64_t walked_round, used_round;
@@ -40,7 +38,7 @@ uint64_t cgroup_pages_to_bytes(uint64_t pages)
 {
 	uint64_t bytes = pages * (uint64_t)getpagesize();
 
-	return bytes < UNLIMITED_FROM ? bytes : 0;
+	return bytes < CGROUP_UNLIMITED_FROM ? bytes : 0;
 }
 
 void cgroup_snapshot_start(struct cgroup_snapshot *snapshot, const struct source_env *env)

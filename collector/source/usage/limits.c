@@ -5,9 +5,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* cgroup v1 writes "no limit" as nearly the largest number. */
-#define V1_MEMORY_UNLIMITED (1ULL << 62)
-
 struct limit {
 	uint64_t value;		      /* 0: there is none */
 	uint64_t rank;		      /* of several, the one with the lowest counts */
@@ -86,7 +83,7 @@ static void read_memory_limit(int fd, bool on_v2, struct limit *limit)
 	uint64_t bytes = 0;
 
 	file_read_u64(fd, on_v2 ? "memory.max" : "memory.limit_in_bytes", &bytes);
-	limit->rank = limit->value = bytes < V1_MEMORY_UNLIMITED ? bytes : 0;
+	limit->rank = limit->value = bytes < CGROUP_UNLIMITED_FROM ? bytes : 0;
 }
 
 /* Others can fill a shared limit that is higher than the unit's own. */
