@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from empty_programs import bpf
-from harness import wait_for
+from harness import BUILD, wait_for
 from harness.agent import WAIT_SOURCES, Agent
 from harness.pushing import only
 from harness.receiver import Receiver
@@ -26,8 +26,9 @@ losses = collections.Counter()  # what the agents counted as lost
 
 
 class Running:
-    def __init__(self, pid, collections, warm_up=0):
+    def __init__(self, pid, collections, warm_up=0, receiver=None):
         """warm_up: how many of its collections have costs that only a start has."""
+        self.receiver = receiver
         self.proc, self.collections, self.warm_up = Path(f"/proc/{pid}"), collections, warm_up
 
     def cpu_ns(self):
@@ -135,6 +136,16 @@ def sleeps_only():
             running.stop()
 
 
+@contextlib.contextmanager
+def collection_io(body):
+    """The reads and writes of a collection that pushes this request, without the agent's work."""
+    with tempfile.TemporaryDirectory() as directory, Receiver() as receiver:
+        Path(directory, "body").write_bytes(body)
+        with peer(BUILD / "tests/bench/collection_io", directory, receiver.url,
+                  f"{directory}/body") as process:
+            yield Running(process.pid, lambda: len(receiver.accepted()), warm_up=10)
+
+
 def check_the_work(running, sources, units):
     """An agent that left something out would look cheap."""
     metrics = running.metrics()
@@ -168,7 +179,8 @@ def agent(tree, units, everything, env=None, **settings):
         running.wait(lambda metrics: metrics.value("cgmeter_agent_collections_total") > before)
         phase = time.monotonic()
         try:
-            yield Running(running.process.pid, lambda: int(time.monotonic() - phase), warm_up=10)
+            yield Running(running.process.pid, lambda: int(time.monotonic() - phase), warm_up=10,
+                          receiver=receiver)
             others = ["usage", *WAIT_SOURCES, "push"] if everything else ["textfile"]
             losses.update(check_the_work(running, ["counters", *others], units))
             assert receiver.accepted() or not everything

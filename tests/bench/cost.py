@@ -145,8 +145,12 @@ def measure_cadvisor(tree, units, _):
         for sleeper in sleepers:
             os.kill(sleeper, signal.SIGTSTP)  # after SIGSTOP it would count as waiting
         results["collection asleep"].append(collection_ms(running))
-        for sleeper in sleepers:
-            os.kill(sleeper, signal.SIGCONT)
+        # A collection may also send a small request with the zeros of new series.
+        body = max((request.body for request in running.receiver.accepted()[-2:]), key=len)
+    with contenders.collection_io(body) as running:
+        results["collection io"].append(collection_ms(running))
+    for sleeper in sleepers:
+        os.kill(sleeper, signal.SIGCONT)
 
 
 def measure_allocations(tree, units, _):
@@ -201,6 +205,7 @@ def report():
             "perf stat -I", 4.5)
     compare("without, and nine in ten asleep", 2, "collection asleep", "collection perf",
             "perf stat -I", 1)
+    compare("its reads and writes alone", 2, "collection io", "collection perf", "perf stat -I")
     compare("ns of BPF a lock contention", 0, "lock everything", "lock perf",
             "perf lock contention -b", 1 / 4)
     compare("ns of BPF a disk request", 0, "request block", "request peer", "biolatency", 1.5)
