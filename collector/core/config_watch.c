@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
-#define POLL_NS (500 * NS_PER_MS)
+#define SETTLING_NS (500 * NS_PER_MS)
 
 static uint64_t add_file(uint64_t hash, const char *path)
 {
@@ -47,7 +47,10 @@ static void note_rewriting(struct config_watch *watch)
 	watch->contents = contents;
 }
 
-/* A change counts once it has stood for a whole poll. */
+/*
+ * A change counts once it has stood from one poll to the next. Without one, the polls share the
+ * wake-up that ends each second's frame.
+ */
 static void poll_files(void *context)
 {
 	struct config_watch *watch = context;
@@ -56,6 +59,9 @@ static void poll_files(void *context)
 	note_rewriting(watch);
 	if (TAKE(watch->seen, now) == now && now != watch->loaded)
 		watch->changed(watch->context);
+	watch_set_timer(&watch->timer,
+			watch->seen != watch->loaded ? SETTLING_NS : clock_until_next_second_ns(),
+			0);
 }
 
 void config_watch_start(struct config_watch *watch, const struct config_flags *flags,
@@ -67,7 +73,7 @@ void config_watch_start(struct config_watch *watch, const struct config_flags *f
 	if (!flags->file && !flags->perf_events_config)
 		return;
 	watch_timer(&watch->timer, loop, poll_files, watch);
-	watch_set_timer(&watch->timer, clock_until_next_second_ns() % POLL_NS + 1, POLL_NS);
+	watch_set_timer(&watch->timer, clock_until_next_second_ns(), 0);
 }
 
 void config_watch_done(struct config_watch *watch)
