@@ -326,6 +326,15 @@ void series_store_set(struct series_store *store, struct unit *unit, const struc
 	series->is_from_zero = metric->type == METRIC_COUNTER && unit && unit->origin == UNIT_BORN;
 }
 
+void series_store_mark_new(struct series_store *store, struct unit *unit,
+			   const struct metric *metric, const char *const *values)
+{
+	struct series *series = series_find(store, unit, metric, values);
+
+	if (series)
+		series->is_from_zero = true;
+}
+
 void series_store_unset_all(struct series_store *store, struct unit *unit,
 			    const struct metric *metric)
 {

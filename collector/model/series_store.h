@@ -35,6 +35,10 @@ void series_store_observe(struct series_store *store, struct unit *unit,
 /* Sets a gauge, or a counter that the kernel keeps. If not set again by the next batch, it ends. */
 void series_store_set(struct series_store *store, struct unit *unit, const struct metric *metric,
 		      const char *const *values, double value);
+/* Says that a counter which has just been set was 0 at the last batch. A push then starts with
+ * that. */
+void series_store_mark_new(struct series_store *store, struct unit *unit,
+			   const struct metric *metric, const char *const *values);
 /* Ends the unit's gauges of that metric now, but for those that are set again. */
 void series_store_unset_all(struct series_store *store, struct unit *unit,
 			    const struct metric *metric);

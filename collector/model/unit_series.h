@@ -41,7 +41,7 @@ struct series {
 	uint8_t keep;  /* on a sum that takes the rest: how many entries lead */
 	uint8_t shown; /* enum metric_part: what the last batch had of it */
 	bool leads;
-	bool is_from_zero; /* on a counter that is set: its unit was born while we watched */
+	bool is_from_zero; /* on a counter that is set: it began at 0 while we watched */
 	bool is_absent;	   /* on a top-k entry, until the next batch: its culprit has no series */
 };
 

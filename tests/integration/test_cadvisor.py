@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, NO_BPF, wait_for, workload
+from harness import IN_GUEST, NO_BPF, suspended, wait_for, workload
 from harness.cgroups import LAYOUT, V1
 from harness.disks import disk_of
 from harness.kubernetes import Node
@@ -98,6 +98,37 @@ def test_page_cache_is_no_working_set_and_a_disk_has_its_name(cgroups, start_age
     sizes = os.statvfs("/var/tmp")
     assert sizes.f_blocks * sizes.f_frsize in [
         sample.value for sample in metrics.select("container_fs_limit_bytes", id="/")]
+
+
+@pytest.mark.host_only
+def test_the_first_burst_on_a_disk_is_an_increase(cgroups, prometheus, start_agent, tmp_path):
+    def pushed(unit):
+        query = f'container_fs_reads_bytes_total{{id="{unit.path}",device="{device}"}}'
+        [(_, samples)] = wait_for(lambda: prometheus.history(query), "a push")
+        return [value for _, value in samples]
+
+    def read(unit):
+        # On cgroup v1, a rule makes the kernel list the disk, so both come between two readings.
+        unit.limit_reads(Path(f"/sys/block/{device[5:]}/dev").read_text().strip(), 1_000_000)
+        unit.spawn("dd", f"if={device}", "of=/dev/null", "bs=1M", "iflag=direct",
+                   "status=none").wait()
+
+    early, late = cgroups.container(["io"]), cgroups.container(["io"])
+    (tmp_path / "image").write_bytes(bytes(MIB))
+    device = subprocess.check_output(["losetup", "--find", "--show", tmp_path / "image"],
+                                     text=True).strip()
+    try:
+        read(early)
+        agent = start_agent({**ON, "push": [prometheus.write_url]})
+        agent.fresh()
+        with suspended(agent.process.pid):
+            read(late)
+
+        assert pushed(early)[0] == MIB
+        wait_for(lambda: len(pushed(late)) > 1, "its first value")
+        assert pushed(late)[:2] == [0, MIB]
+    finally:
+        subprocess.run(["losetup", "--detach", device], check=True)
 
 
 @pytest.mark.host_only

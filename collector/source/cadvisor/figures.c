@@ -74,18 +74,18 @@ static struct disk_figures *disk_of_line(struct figures *figures, const char *li
 			return disk;
 	added = array_append(&figures->disks);
 	if (added)
-		*added = (struct disk_figures){ device };
+		*added = (struct disk_figures){ device, .is_new = figures->lists_all_disks };
 	return added;
 }
 
-static void read_disk_file(struct visit *visit, const char *name,
+static bool read_disk_file(struct visit *visit, const char *name,
 			   const char *const keys[DISK_FIGURES])
 {
 	_cleanup_(buf_done) struct buf text = {};
 	bool is_bfq = text_after(name, "blkio.bfq.");
 
 	if (!visit_read_long(visit, HIERARCHY_IO, name, &text))
-		return;
+		return false;
 	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
 		for (int figure = 0; figure < DISK_FIGURES; figure++) {
 			struct disk_figures *disk;
@@ -103,27 +103,29 @@ static void read_disk_file(struct visit *visit, const char *name,
 			disk->is_listed = true;
 		}
 	}
+	return true;
 }
 
-/* On v1, many kernels count in the throttling's files only where a limit is set. BFQ always counts.
+/*
+ * Returns whether every disk that the cgroup has used is known. On v1, many kernels count in the
+ * throttling's files only where a limit is set. BFQ always counts.
  */
-static void read_disks(struct visit *visit)
+static bool read_disks(struct visit *visit)
 {
 	static const char *const in_v2[] = { " rios=", " wios=", " rbytes=", " wbytes=" };
 	static const char *const requests[DISK_FIGURES] = { " Read ", " Write " };
 	static const char *const bytes[] = { NULL, NULL, " Read ", " Write " };
 
-	if (visit_is_v2(visit, HIERARCHY_IO)) {
-		read_disk_file(visit, "io.stat", in_v2);
-		return;
-	}
+	if (visit_is_v2(visit, HIERARCHY_IO))
+		return read_disk_file(visit, "io.stat", in_v2);
 	array_for_each(disk, &visit->figures->disks)
 		disk->is_of_bfq = false;
 	read_disk_file(visit, "blkio.bfq.io_serviced_recursive", requests);
 	if (visit->figures->disks.count > 0)
 		read_disk_file(visit, "blkio.bfq.io_service_bytes_recursive", bytes);
 	read_disk_file(visit, "blkio.throttle.io_serviced_recursive", requests);
-	read_disk_file(visit, "blkio.throttle.io_service_bytes_recursive", bytes);
+	return read_disk_file(visit, "blkio.throttle.io_service_bytes_recursive", bytes) &&
+	       !visit->err;
 }
 
 /* From another PID namespace the processes are listed as 0 on cgroup v2, and not at all on v1. */
@@ -167,8 +169,8 @@ static void read_remaining_files(struct visit *visit, unsigned int groups)
 		visit_memory_stat(visit);
 		visit_memory_counters(visit);
 	}
-	if (groups & CADVISOR_DISK_IO && visit_needs_files(visit, CGROUP_IO))
-		read_disks(visit);
+	visit->figures->lists_all_disks = groups & CADVISOR_DISK_IO &&
+					  visit_needs_files(visit, CGROUP_IO) && read_disks(visit);
 	if (groups & CADVISOR_PROCESS && visit_needs_files(visit, CGROUP_PROCESSES))
 		read_processes(visit);
 	if (groups & CADVISOR_PROCESS && visit_needs_files(visit, CGROUP_PIDS))

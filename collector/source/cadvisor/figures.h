@@ -53,6 +53,8 @@ struct disk_figures {
 	dev_t device;
 	char name[40]; /* empty until it is exported */
 	uint64_t values[DISK_FIGURES];
+	bool is_new; /* the reading before lacked it, so it counts from zero; until it is exported
+		      */
 	bool is_listed; /* since all was last read */
 	bool is_of_bfq; /* the files of that I/O scheduler have it */
 };
@@ -65,6 +67,7 @@ struct figures {
 	uint64_t cpu_offsets_ns[CPU_TIMES];
 	int cpu_time_version; /* of the cgroup that it was last read from; 0 before that */
 	ARRAY(struct disk_figures) disks;
+	bool lists_all_disks; /* as of the last reading of the files */
 	uint64_t all_read_at_ns;
 	unsigned int lacks; /* as in the last snapshot that had the cgroup */
 };

@@ -133,13 +133,29 @@ static void name_disk(const struct source_env *env, struct disk_figures *disk)
 		snprintf(disk->name, sizeof(disk->name), "/dev/%.32s", basename(target));
 }
 
+/* The kernel lists a disk from its first request on, and increase() would miss all of that burst.
+ */
+static void set_disk(const struct source_env *env, struct unit *unit, struct disk_figures *disk)
+{
+	static const struct metric *const metrics[] = { &fs_reads_total, &fs_writes_total,
+							&fs_reads_bytes_total,
+							&fs_writes_bytes_total };
+
+	if (!disk->name[0])
+		name_disk(env, disk);
+	for (int figure = 0; figure < DISK_FIGURES; figure++) {
+		series_store_set(env->store, unit, metrics[figure], VALUES(disk->name),
+				 (double)disk->values[figure]);
+		if (disk->is_new)
+			series_store_mark_new(env->store, unit, metrics[figure],
+					      VALUES(disk->name));
+	}
+	disk->is_new = false;
+}
+
 void series_set_figures(const struct source_env *env, struct unit *unit,
 			const struct figures *figures, unsigned int groups)
 {
-	static const struct metric *const of_disks[] = { &fs_reads_total, &fs_writes_total,
-							 &fs_reads_bytes_total,
-							 &fs_writes_bytes_total };
-
 	for (int figure = 0; figure < FIGURES; figure++)
 		if (plain_figures[figure].metric && figures_have(figures, figure) &&
 		    !(plain_figures[figure].group & ~groups))
@@ -150,13 +166,9 @@ void series_set_figures(const struct source_env *env, struct unit *unit,
 		set_faults(env, unit, figures, MEMORY_FAULTS, "pgfault");
 		set_faults(env, unit, figures, MEMORY_MAJOR_FAULTS, "pgmajfault");
 	}
-	array_for_each(disk, &figures->disks) {
-		if (!disk->name[0])
-			name_disk(env, disk);
-		for (int figure = 0; groups & CADVISOR_DISK_IO && figure < DISK_FIGURES; figure++)
-			series_store_set(env->store, unit, of_disks[figure], VALUES(disk->name),
-					 (double)disk->values[figure]);
-	}
+	if (groups & CADVISOR_DISK_IO)
+		array_for_each(disk, &figures->disks)
+			set_disk(env, unit, disk);
 }
 
 void series_set_start(const struct source_env *env, struct unit *unit, int64_t started_ms)
