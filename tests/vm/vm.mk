@@ -1,7 +1,8 @@
 # The integration tests on Debian's own kernels, in emulated guests.
 GUEST_PYTEST := $(PYTEST) --tb=short
 # Pure cgroup v1 has no BPF sources. A hybrid host differs from v2 in its containers without v2.
-V1_TESTS := $(addprefix tests/integration/test_,cadvisor.py counters.py discovery.py profile.py usage.py)
+V1_TESTS := $(addprefix tests/integration/test_,cadvisor.py cadvisor_disks.py counters.py \
+	discovery.py profile.py usage.py)
 
 NESTING_CPU := qemu64,+svm
 # Those of the programs that read the kernel's own structs, which differ between its releases.
