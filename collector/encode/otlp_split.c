@@ -69,12 +69,13 @@ static void pack_halves(const Otlp__Request *request, struct list list, struct h
 
 int otlp_split(const struct buf *plain, struct halves *halves)
 {
-	Otlp__Request *request = otlp__request__unpack(NULL, plain->size, (uint8_t *)plain->data);
+	Otlp__Request *request;
+	int err = message_unpack(&otlp__request__descriptor, plain->data, plain->size, &request);
 	struct list list;
 	bool has_halves;
 
-	if (!request)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	list = list_to_split(request);
 	has_halves = list.count && *list.count > 1;
 	if (has_halves)

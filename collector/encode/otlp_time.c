@@ -32,10 +32,11 @@ static void retime_metric(Otlp__Metric *metric, const struct retiming *retiming)
 
 int otlp_retime(const struct buf *plain, const struct retiming *retiming, struct buf *out)
 {
-	Otlp__Request *request = otlp__request__unpack(NULL, plain->size, (uint8_t *)plain->data);
+	Otlp__Request *request;
+	int err = message_unpack(&otlp__request__descriptor, plain->data, plain->size, &request);
 
-	if (!request)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	for (size_t r = 0; r < request->n_resource_metrics; r++) {
 		const Otlp__ScopeMetrics *scope = request->resource_metrics[r]->scope_metrics;
 

@@ -161,12 +161,13 @@ static void append_series(struct buf *out, Pyroscope__Series *series)
 
 int pyroscope_split(const struct buf *plain, struct halves *halves)
 {
-	Pyroscope__PushRequest *whole =
-		pyroscope__push_request__unpack(NULL, plain->size, (const uint8_t *)plain->data);
+	Pyroscope__PushRequest *whole;
+	int err = message_unpack(&pyroscope__push_request__descriptor, plain->data, plain->size,
+				 &whole);
 	size_t count;
 
-	if (!whole)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	count = whole->n_series;
 	for (size_t i = 0; i < count; i++) {
 		size_t half = i >= count / 2;
@@ -181,13 +182,14 @@ int pyroscope_split(const struct buf *plain, struct halves *halves)
 int pyroscope_select(const struct request *request, bool (*is_wanted)(size_t, const void *),
 		     const void *context, const struct request_output *output)
 {
-	Pyroscope__PushRequest *whole = pyroscope__push_request__unpack(
-		NULL, request->size, (const uint8_t *)request->body);
+	Pyroscope__PushRequest *whole;
+	int err = message_unpack(&pyroscope__push_request__descriptor, request->body, request->size,
+				 &whole);
 	_cleanup_(buf_done) struct buf body = {};
 	uint32_t count = 0;
 
-	if (!whole)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	for (size_t i = 0; i < whole->n_series; i++) {
 		if (is_wanted(i, context)) {
 			append_series(&body, whole->series[i]);
@@ -214,9 +216,9 @@ static int retime_profile(const ProtobufCBinaryData *raw, int64_t by_ms, struct 
 
 	if (err < 0)
 		return err;
-	profile = pprof__profile__unpack(NULL, plain.size, (const uint8_t *)plain.data);
-	if (!profile)
-		return -EBADMSG;
+	err = message_unpack(&pprof__profile__descriptor, plain.data, plain.size, &profile);
+	if (err < 0)
+		return err;
 	profile->time_nanos += by_ms * (int64_t)NS_PER_MS;
 	buf_clear(&plain);
 	message_append(&plain, &profile->base);
@@ -245,12 +247,12 @@ static int retime_series(Pyroscope__Series *series, int64_t by_ms, struct buf *o
 
 int pyroscope_retime(const struct buf *plain, const struct retiming *retiming, struct buf *out)
 {
-	Pyroscope__PushRequest *whole =
-		pyroscope__push_request__unpack(NULL, plain->size, (const uint8_t *)plain->data);
-	int err = 0;
+	Pyroscope__PushRequest *whole;
+	int err = message_unpack(&pyroscope__push_request__descriptor, plain->data, plain->size,
+				 &whole);
 
-	if (!whole)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	for (size_t i = 0; err == 0 && i < whole->n_series; i++)
 		err = retime_series(whole->series[i], retiming->time_ms, out);
 	pyroscope__push_request__free_unpacked(whole, NULL);

@@ -255,12 +255,12 @@ void remote_write_encode(struct encoder *encoder, const struct encode_job *job,
 
 int remote_write_split(const struct buf *plain, struct halves *halves)
 {
-	Prw__WriteRequest *whole =
-		prw__write_request__unpack(NULL, plain->size, (const uint8_t *)plain->data);
+	Prw__WriteRequest *whole;
+	int err = message_unpack(&prw__write_request__descriptor, plain->data, plain->size, &whole);
 	size_t count, middle;
 
-	if (!whole)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	count = whole->n_timeseries;
 	middle = count / 2;
 	for (size_t i = 0; middle > 0 && i < 2; i++) {
@@ -276,11 +276,12 @@ int remote_write_split(const struct buf *plain, struct halves *halves)
 
 int remote_write_retime(const struct buf *plain, const struct retiming *retiming, struct buf *out)
 {
-	Prw__WriteRequest *request =
-		prw__write_request__unpack(NULL, plain->size, (const uint8_t *)plain->data);
+	Prw__WriteRequest *request;
+	int err =
+		message_unpack(&prw__write_request__descriptor, plain->data, plain->size, &request);
 
-	if (!request)
-		return -EBADMSG;
+	if (err < 0)
+		return err;
 	for (size_t i = 0; i < request->n_timeseries; i++) {
 		for (size_t j = 0; j < request->timeseries[i]->n_samples; j++) {
 			Prw__Sample *sample = request->timeseries[i]->samples[j];

@@ -231,6 +231,8 @@ static int decompress(struct segment_reader *reader, sqlite3_stmt *row)
 	unsigned long long size = data ? ZSTD_getFrameContentSize(data, data_size) : 0;
 	char *room;
 
+	if (!data && sqlite3_errcode(reader->db) == SQLITE_NOMEM)
+		return -ENOMEM;
 	if (size == 0 || size > MESSAGE_SIZE_MAX)
 		return -EBADMSG;
 	if (!reader->decompressor)
@@ -251,10 +253,10 @@ static int read_names_row(struct segment_reader *reader, sqlite3_stmt *row,
 	_cleanup_(message_freep) Stored__Names *message = NULL;
 	int err = decompress(reader, row);
 
-	if (err < 0)
-		return err;
-	message = stored__names__unpack(NULL, reader->message.size, (void *)reader->message.data);
-	return message ? dictionary_unpack(names, message) : -EBADMSG;
+	if (err == 0)
+		err = message_unpack(&stored__names__descriptor, reader->message.data,
+				     reader->message.size, &message);
+	return err ?: dictionary_unpack(names, message);
 }
 
 int segment_read_names(struct segment_reader *reader, struct dictionary *names)
@@ -297,10 +299,12 @@ int segment_read_frame(struct segment_reader *reader, const struct frame_entry *
 	if (err >= 0)
 		err = err ? decompress(reader, reader->select_frame) : -EBADMSG;
 	sqlite3_reset(reader->select_frame);
+	if (err == 0)
+		err = message_unpack(&stored__frame__descriptor, reader->message.data,
+				     reader->message.size, &message);
 	if (err < 0)
 		return is_damage(err) ? -EBADMSG : err;
-	message = stored__frame__unpack(NULL, reader->message.size, (void *)reader->message.data);
-	if (!message || message->end_ms != entry->end_ms || !frame_message_is_valid(message, names))
+	if (message->end_ms != entry->end_ms || !frame_message_is_valid(message, names))
 		return -EBADMSG;
 	message->start_ms = entry->start_ms;
 	return frame_unpack(message, names, sum);

@@ -39,9 +39,10 @@ ssize_t frame_decode(const void *data, size_t size, struct frame **ret)
 		return -EBADMSG;
 	if (size - sizeof(length) < length)
 		return 0;
-	message = stored__frame__unpack(NULL, length, (const uint8_t *)data + sizeof(length));
-	if (!message || !message->names)
-		return -EBADMSG;
+	err = message_unpack(&stored__frame__descriptor, (const char *)data + sizeof(length),
+			     length, &message);
+	if (err < 0 || !message->names)
+		return err ?: -EBADMSG;
 	err = dictionary_unpack(&names, message->names);
 	if (err < 0)
 		return err;

@@ -104,8 +104,15 @@ static bool split(struct sender *sender, const struct http_response *response,
 	bool has_culprit = answer->kind == ANSWER_INVALID && response->status == 400 &&
 			   request->encoding == ENCODING_PYROSCOPE && !answer->lists_series;
 	size_t size = request->size;
+	int err = is_too_large || has_culprit ? pieces_split(&sender->pieces) : -EINVAL;
 
-	if ((!is_too_large && !has_culprit) || pieces_split(&sender->pieces) < 0)
+	/* Lack of memory passes, so the request is kept and sent again. */
+	if (err == -ENOMEM) {
+		sender->stats->requests[RESULT_RETRIED]++;
+		sender_pause(sender, false, 0);
+		return true;
+	}
+	if (err < 0)
 		return false;
 	sender->stats->requests[RESULT_SPLIT]++;
 	if (is_too_large) {
