@@ -7,7 +7,8 @@
 #include "cli/proration.h"
 
 /* How much of the time before a range stands for a unit's usual. */
-#define USUAL_MS (3600 * 1000LL)
+#define USUAL_MS MS_PER_HOUR
+#define USUAL_MIN_MS MS_PER_MINUTE
 
 void window_done(struct window *window)
 {
@@ -36,16 +37,50 @@ static int add_slice(struct frame *frame, void *context)
 	return frame_add(window->sum, frame) ?: slices_add_frame(frame, &window->slices);
 }
 
-/* An answer does not need the usual, so a failure only leaves it out. */
-static void read_usual(struct past_source *source, struct window *window)
+static int sum_before(struct past_source *source, int64_t length_ms, struct window *window,
+		      struct error *error)
 {
-	struct time_range before = { window->range.since_ms - USUAL_MS, window->range.since_ms };
-	struct error error;
+	int64_t until_ms = window->range.since_ms;
 
-	if (past_source_sum(source, before, &window->usual, &error) < 0)
-		log_debug("no usual to compare with: %s", error.text);
+	return past_source_sum(source, (struct time_range){ until_ms - length_ms, until_ms },
+			       &window->usual, error);
+}
+
+/*
+ * Without the usual, an old and harmless neighbour can be named in place of a new one, so it is
+ * never left out in silence. Where containers come and go, a shorter time needs less memory.
+ */
+static int read_usual(struct past_source *source, struct window *window, struct error *error)
+{
+	int64_t length_ms = USUAL_MS;
+	int err;
+
+	while ((err = sum_before(source, length_ms, window, error)) == -ENOMEM &&
+	       length_ms > USUAL_MIN_MS)
+		length_ms = MAX(length_ms / 4, USUAL_MIN_MS);
+	if (err == -ENOMEM)
+		return err;
+	if (err < 0)
+		log_warning("cannot compare with the time before: %s", error->text);
 	else if (window->usual->duration_ns == 0)
 		frame_unref(TAKE_PTR(window->usual));
+	else if (length_ms < USUAL_MS)
+		log_warning(
+			"the hour before does not fit in memory; comparing with its last %lld s",
+			(long long)(length_ms / 1000));
+	return 0;
+}
+
+/* An agent need not keep a history, and a new one has no frames in it yet. */
+static int read_usual_from_agent(const struct config *config, const struct interrupt *interrupt,
+				 struct window *window, struct error *error)
+{
+	_cleanup_(past_source_freep) struct past_source *history = NULL;
+	int err = past_source_open(config, NULL, interrupt, &history, error);
+
+	if (err < 0)
+		return err == -ENOMEM ? err : 0;
+	return read_usual(history, window, error);
 }
 
 static int read_frames(void *source, struct time_range range, frame_fn *each, void *context,
@@ -84,8 +119,8 @@ static int read_past(const struct invocation *invocation, const struct range_fla
 		return past_source_fail_empty(source, window->range, error);
 	frame_drop_row_index(window->sum);
 	if (request->wants_usual)
-		read_usual(source, window);
-	return prorate_readings(window->sum, read_frames, source, error);
+		err = read_usual(source, window, error);
+	return err ?: prorate_readings(window->sum, read_frames, source, error);
 }
 
 /*
@@ -123,7 +158,6 @@ static int read_live(const struct invocation *invocation, uint64_t duration_ns,
 	_cleanup_(signal_loop_done) struct signal_loop signals = {};
 	struct interrupt interrupt = { .grace_ns = INTERRUPT_GRACE_NS };
 	_cleanup_(live_source_freep) struct live_source *source = NULL;
-	_cleanup_(past_source_freep) struct past_source *history = NULL;
 	_cleanup_(frame_unrefp) struct frame *first = NULL;
 	int err = signal_loop_init(&signals, error);
 
@@ -146,10 +180,9 @@ static int read_live(const struct invocation *invocation, uint64_t duration_ns,
 		ignore_clock_step(window->sum);
 	window->range = (struct time_range){ window->sum->start_ms, window->sum->end_ms };
 	if (request->wants_usual && live_source_is_remote(source) &&
-	    !live_source_is_cut_off(source) &&
-	    past_source_open(invocation->config, NULL, &interrupt, &history, error) == 0)
-		read_usual(history, window);
-	return window->sum->failed ? error_no_memory(error) : 0;
+	    !live_source_is_cut_off(source))
+		err = read_usual_from_agent(invocation->config, &interrupt, window, error);
+	return window->sum->failed ? error_no_memory(error) : err;
 }
 
 int window_read(const struct invocation *invocation, const struct window_request *request,

@@ -40,7 +40,8 @@ bool question_look_back(const struct invocation *invocation, struct question *qu
 				       slices_add_frame, &question->earlier, &error);
 	}
 	if (err < 0) {
-		log_debug("cannot tell when the trouble began: %s", error.text);
+		slices_done(&question->earlier);
+		log_warning("cannot tell when the trouble began: %s", error.text);
 		return false;
 	}
 	question->evidence.earlier = question->earlier.list.items;
