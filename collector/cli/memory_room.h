@@ -8,5 +8,7 @@
 
 /* In a container with a limit, makes allocations fail from now on before the limit is reached. */
 void memory_room_enforce(void);
+/* Leaves room for what others in the container, such as a second command, have taken since. */
+void memory_room_review(void);
 /* The container's limit in bytes if it is enforced, or else 0. */
 uint64_t memory_room_limit(void);

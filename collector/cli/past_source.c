@@ -223,15 +223,30 @@ static void warn_of_damage(struct past_source *source)
 		log_warning("%s", damage);
 }
 
+struct receiver {
+	frame_fn *each;
+	void *context;
+};
+
+static int pass_on(struct frame *frame, void *context)
+{
+	const struct receiver *receiver = context;
+
+	memory_room_review();
+	return receiver->each(frame, receiver->context);
+}
+
 int past_source_read(struct past_source *source, struct time_range range, int64_t step_ms,
 		     frame_fn *each, void *context, struct error *error)
 {
+	struct receiver receiver = { each, context };
 	int err;
 
 	if (source->client)
-		err = agent_client_history(source->client, range, step_ms, each, context, error);
+		err = agent_client_history(source->client, range, step_ms, pass_on, &receiver,
+					   error);
 	else
-		err = history_read(source->reader, range, step_ms, each, context, error);
+		err = history_read(source->reader, range, step_ms, pass_on, &receiver, error);
 	warn_of_damage(source);
 	return err == -ENOMEM ? error_no_memory(error) : not_usage(err);
 }
