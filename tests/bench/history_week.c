@@ -1,12 +1,13 @@
 /*
- * history_week fill DIR CONTAINERS MINUTES: puts made-up frames of a busy node, which end now,
- * through the history's writer, and prints what that took as JSON. Before the last hour, which has
- * a frame for each second, they come ten seconds at a time.
+ * history_week fill DIR CONTAINERS MINUTES [LIFETIME]: puts made-up frames of a busy node, which
+ * end now, through the history's writer, and prints what that took as JSON. Before the last hour,
+ * which has a frame for each second, they come ten seconds at a time.
  * history_week read DIR MINUTES: prints the seconds that the readings of `why --since` take.
  *
  * In each second every container waits for a CPU behind itself, the system and up to twelve
  * neighbours, and for two of six types of lock with up to three holders and three stacks. A fifth
- * are throttled. All have usage and five counters. Each is replaced about once a day.
+ * are throttled. All have usage and five counters. Each is replaced after about LIFETIME seconds,
+ * or a day.
  */
 #include <err.h>
 #include <math.h>
@@ -23,6 +24,7 @@
 
 struct node {
 	unsigned int count;
+	double lifetime_s;
 	struct frame_unit *units;
 	struct labels *types[TYPES], *stacks[STACKS], *events[EVENTS];
 	int cpu, lock;
@@ -194,7 +196,7 @@ static struct frame *make_frame(struct node *node, int64_t start_ms, int seconds
 	if (frame->lists_all_units)
 		frame->usage.measured_ns = frame->counters.measured_ns = 10 * NS_PER_SECOND;
 	for (uint32_t i = 0; i < node->count; i++) {
-		if (i > 0 && drand48() < seconds / 86400.0)
+		if (i > 0 && drand48() < seconds / node->lifetime_s)
 			start_container(&node->units[i], i);
 		if (frame_add_unit(frame, &node->units[i]) != i)
 			errx(1, "%s is there twice", labels_get(node->units[i].labels, "id"));
@@ -209,7 +211,7 @@ static struct frame *make_frame(struct node *node, int64_t start_ms, int seconds
 	return frame;
 }
 
-static void fill(const char *dir, unsigned int containers, int64_t span_ms)
+static void fill(const char *dir, unsigned int containers, int64_t span_ms, double lifetime_s)
 {
 	struct history_writer *writer =
 		history_writer_new(dir, (struct history_limits){ 256 << 20, 168 * MS_PER_HOUR });
@@ -218,6 +220,7 @@ static void fill(const char *dir, unsigned int containers, int64_t span_ms)
 	uint64_t cpu_ns = 0, largest = 0;
 
 	node.count = containers;
+	node.lifetime_s = lifetime_s;
 	make_node(&node);
 	for (int64_t at_ms = end_ms - span_ms; at_ms < end_ms;) {
 		int seconds = at_ms < end_ms - MS_PER_HOUR - 10 * MS_PER_MINUTE ? 10 : 1;
@@ -269,12 +272,14 @@ static void read_last(const char *dir, int64_t span_ms)
 
 int main(int argc, char **argv)
 {
-	if (argc == 5 && strcmp(argv[1], "fill") == 0)
+	if ((argc == 5 || argc == 6) && strcmp(argv[1], "fill") == 0)
 		fill(argv[2], strtoul(argv[3], NULL, 10),
-		     strtoll(argv[4], NULL, 10) * MS_PER_MINUTE);
+		     strtoll(argv[4], NULL, 10) * MS_PER_MINUTE,
+		     argc == 6 ? strtod(argv[5], NULL) : 86400);
 	else if (argc == 4 && strcmp(argv[1], "read") == 0)
 		read_last(argv[2], strtoll(argv[3], NULL, 10) * MS_PER_MINUTE);
 	else
-		errx(2, "usage: history_week fill DIR CONTAINERS MINUTES | read DIR MINUTES");
+		errx(2, "usage: history_week fill DIR CONTAINERS MINUTES [LIFETIME] | read DIR "
+			"MINUTES");
 	return 0;
 }

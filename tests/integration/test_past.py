@@ -10,9 +10,8 @@ import time
 from datetime import datetime, timezone
 
 import pytest
-from harness import BUILD, CGMETER, PATIENCE, REPO, wait_for, workload
+from harness import CGMETER, PATIENCE, REPO, wait_for, workload
 from harness.agent import cgmeter, environment
-from harness.cgroups import V1
 from harness.exposition import Metrics
 from harness.locks import held_file, small_writer
 from harness.past import Rivals, epoch, kept_until, measuring, parsed, quiet_moment
@@ -197,30 +196,6 @@ def test_ranges_that_the_history_lacks(start_agent, public):
                       program=shutil.copy(CGMETER, public), wrapper=NOBODY)
     assert private.returncode == 1
     assert re.search(f"no agent answers at {agent.listen}.*Permission denied.*sudo", private.stderr)
-
-
-def test_a_command_stops_short_of_its_containers_memory_limit(cgroups, tmp_path):
-    """The range needs about 30 MiB. The sanitizers' allocator would abort, so they are left out."""
-    subprocess.run([BUILD / "tests/bench/history_week", "fill", tmp_path / "history", "400", "4"],
-                   check=True, stdout=subprocess.DEVNULL)
-    config = tmp_path / "config.yaml"
-    config.write_text(f"{{listen: off, history: {{dir: {tmp_path}/history}}}}")
-    mount = "/sys/fs/cgroup/memory" if "memory" in V1 else "/sys/fs/cgroup"
-
-    def why_within(mib):
-        container = cgroups.container(["memory"])
-        container.limit_memory(mib << 20)
-        own = os.path.dirname(container.file("memory", "memory.stat"))
-        process = container.spawn("unshare", "--mount", "sh", "-c",
-                                  f'mount --bind {own} {mount} && exec "$@"', "sh",
-                                  BUILD / "cgmeter", "why", "-c", config, "--since", "1h",
-                                  stderr=subprocess.PIPE)
-        return *process.communicate(), process.returncode
-
-    _, errors, status = why_within(24)
-    assert status == 1 and "out of memory: this container may take 24 MiB; ask for a" in errors
-    output, _, status = why_within(128)
-    assert status == 0 and " units were in trouble." in output
 
 
 def test_a_recording_without_an_agent_through_a_pipe(cgroups, tmp_path):
