@@ -17,6 +17,7 @@ import pytest
 from cluster import CHART, NODE, PATIENCE, POSSIBLE_CPUS, PUSH_URL, START_PATIENCE, TEST_IMAGE
 from harness import REPO
 from harness.agent import WAIT_SOURCES, cgmeter
+from harness.exposition import Metrics
 
 CPU = "cgmeter_cpu_seconds_total"
 INFO = "cgmeter_container_info"
@@ -268,7 +269,6 @@ def test_a_scraper_that_is_named_by_its_address_reads_the_metrics_and_no_more(re
     (_, metrics), (snapshot, _) = release.fetch(SCRAPER, "/metrics", "/snapshot")
     assert 'pod="db-0"' in metrics and snapshot == 403
     assert release.statuses(TENANT, "/metrics", "/collection") == [403, 403]
-    del release.config["access"]
 
 
 def test_a_job_that_lives_under_a_second_arrives_named(release):
@@ -312,9 +312,15 @@ def test_the_agent_may_only_list_and_watch_pods_and_logs_no_secret(release, clus
 
 
 def test_a_rolling_update_loses_no_spooled_batch(release, cluster, prometheus):
+    def collections():
+        [(_, metrics)] = release.fetch(SCRAPER, "/metrics")
+        return Metrics(metrics).value(COLLECTIONS)
+
     old = release.agent()["metadata"]["name"]
     prometheus.stop()
-    stopped = time.time()
+    undelivered = collections() + 1
+    cluster.wait(lambda: collections() > undelivered, "a collection that only the spool holds")
+    del release.config["access"]
     release.values.update(rollOnConfigChange=True, sysAdmin=False, profile={"enabled": True},
                           podMonitor={"enabled": True})
     release.config.update(namespaces={"exclude": ["default"]}, metrics={"drop": ["*_bucket"]})
@@ -326,7 +332,7 @@ def test_a_rolling_update_loses_no_spooled_batch(release, cluster, prometheus):
     [(_, samples)] = release.seen(COLLECTIONS)
     counts = [int(value) for _, value in samples]
     spooled_until = counts.index(1, 1)
-    assert samples[spooled_until - 1][0] > stopped, "the old pod's last batches came by the spool"
+    assert spooled_until >= undelivered, "the old pod's last batches came by the spool"
     assert counts == [*range(1, spooled_until + 1), *range(1, len(counts) - spooled_until + 1)]
 
 
