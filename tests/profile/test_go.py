@@ -186,9 +186,11 @@ def addr2line(compiler, program, offsets):
 
 
 def check_real_program(cgroups, home, compiler, program, *command):
+    """Repeats the command for a CPU second, so that a fast machine gives as many samples."""
     unit = cgroups.named("real")
     with Recording(home / "cpu.pprof", unit.path, "--event", "cpu-clock", frequency=999):
-        assert unit.spawn(*command, stdout=None).wait() == 0
+        while unit.charged() < 1:
+            assert unit.spawn(*command, stdout=None).wait() == 0
     samples = [(stack, count) for labels, stack, count in read_pprof(home / "cpu.pprof")
                if labels["thread"] == Path(program).name]
     ours = {location for stack, _ in samples for location in stack if location.binary == program}
