@@ -75,6 +75,8 @@ static const char *failure_reason(int err)
 	case EMFILE:
 	case ENFILE:
 		return "no_descriptors";
+	case ENOMEM:
+		return "no_memory";
 	default:
 		return "unreachable";
 	}

@@ -1,5 +1,6 @@
 /* What follows from the end of a request: the counts, the spool's cursor, and the next request. */
 #include "base/clock.h"
+#include "base/diagnose.h"
 #include "base/hash.h"
 #include "encode/otlp_reply.h"
 #include "sink/push/error_log.h"
@@ -37,6 +38,15 @@ void sender_take_failure(struct sender *sender, int err, const struct error *err
 	sender->stats->requests[RESULT_RETRIED]++;
 	sender_pause(sender, false, 0);
 	log_failure(sender, err, error);
+}
+
+/* The request is kept and sent again, as lack of memory passes. */
+static void take_split_failure(struct sender *sender, int err)
+{
+	struct error error;
+
+	error_format(&error, "cannot split a request: %s", ERRNO_TEXT(err));
+	sender_take_failure(sender, err, &error);
 }
 
 static void finish_piece(struct sender *sender)
@@ -82,7 +92,7 @@ static void take_acceptance(struct sender *sender, const struct http_response *r
 	else
 		pieces_remove_first(&sender->pieces);
 	if (deferred < 0) {
-		sender_pause(sender, false, 0);
+		take_split_failure(sender, deferred);
 		return;
 	}
 	count_delivery(sender, &request, response, answer, deferred);
@@ -106,10 +116,8 @@ static bool split(struct sender *sender, const struct http_response *response,
 	size_t size = request->size;
 	int err = is_too_large || has_culprit ? pieces_split(&sender->pieces) : -EINVAL;
 
-	/* Lack of memory passes, so the request is kept and sent again. */
 	if (err == -ENOMEM) {
-		sender->stats->requests[RESULT_RETRIED]++;
-		sender_pause(sender, false, 0);
+		take_split_failure(sender, err);
 		return true;
 	}
 	if (err < 0)
