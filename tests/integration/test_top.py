@@ -1,6 +1,7 @@
 """`top` in a terminal, as a person uses it."""
 
 import re
+import tempfile
 import time
 
 import pytest
@@ -140,3 +141,18 @@ def test_stepping_through_the_past(cgroups, start_agent, tmp_path):
             top.press("Space")
             top.shows("all of ")
             top.quit()
+
+
+def test_a_past_range_has_the_trend_of_latency(cgroups, start_agent, tmp_path):
+    agent = start_agent()
+    with tempfile.NamedTemporaryFile(dir="/var/tmp", prefix="cgmeter-test-") as file:
+        writer = cgroups.named("writer").spawn(
+            "sh", "-c", f"while dd if=/dev/zero of={file.name} bs=4k count=1 oflag=direct "
+            "conv=nocreat,notrunc status=none; do sleep 0.05; done")
+        span = "--since", epoch(quiet_moment(agent)), "--until", epoch(quiet_moment(agent))
+        writer.kill()
+        writer.wait()
+    with Terminal(tmp_path, "--listen", agent.listen, *span, "--filter", cgroups.path,
+                  "--sort", "latency") as top:
+        top.shows(r"all of (.|\n)*^writer .*[▁-█]{2}")
+        top.quit()
