@@ -4,7 +4,7 @@ import gzip
 import time
 
 import pytest
-from harness import BUILD, otlp, remote_write, spool, wait_for, workload
+from harness import otlp, preloading, remote_write, spool, wait_for, workload
 from harness.profiles import fields, pushed_series
 from harness.pushing import (COLLECTIONS, collections_in, collections_stored, lost, only, problems,
                              push_config, wait_complete)
@@ -19,8 +19,7 @@ CPU = "cgmeter_cpu_seconds_total"
 class Clock:
     def __init__(self, directory):
         self.file = directory / "clock-step"
-        self.env = {"LD_PRELOAD": str(BUILD / "tests/faults/clock_step.so"),
-                    "CLOCK_STEP": str(self.file), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        self.env = preloading("clock_step", CLOCK_STEP=self.file)
 
     def set(self, wall, boot=0):
         """By how many seconds the clocks are off."""

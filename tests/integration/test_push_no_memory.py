@@ -1,7 +1,7 @@
 """A request that cannot be unpacked for lack of memory is kept until it can."""
 
 import pytest
-from harness import BUILD, spool
+from harness import preloading, spool
 from harness.pushing import (collections_in, earlier_run, lost, now_ms, problems, push_config,
                              requests_counted, wait_complete)
 from harness.receiver import too_large
@@ -17,9 +17,8 @@ def shortage(tmp_path):
     return file
 
 
-def preloading(shortage):
-    return {"LD_PRELOAD": str(BUILD / "tests/faults/unpack_no_memory.so"),
-            "UNPACK_NO_MEMORY": str(shortage), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+def short_of_memory(shortage):
+    return preloading("unpack_no_memory", UNPACK_NO_MEMORY=shortage)
 
 
 def assert_all_arrives_after(shortage, agent, receiver):
@@ -32,7 +31,7 @@ def assert_all_arrives_after(shortage, agent, receiver):
 
 def test_a_request_that_is_too_large_is_split_later(receiver, start_agent, shortage):
     receiver.fault = too_large(700)
-    agent = start_agent(push_config(receiver.url), env=preloading(shortage))
+    agent = start_agent(push_config(receiver.url), env=short_of_memory(shortage))
     agent.wait_log("cannot split a request: Cannot allocate memory; keeping the data")
     assert requests_counted(agent.fresh(), "split") == 0
     assert_all_arrives_after(shortage, agent, receiver)
@@ -43,6 +42,6 @@ def test_a_request_behind_the_backends_time_is_moved_later(receiver, start_agent
     directory = tmp_path / "spool"
     earlier_run(directory / spool.name_for(receiver.url), now_ms() + 300_000)
     agent = start_agent(push_config(receiver.url, spool={"dir": str(directory)}),
-                        env=preloading(shortage))
+                        env=short_of_memory(shortage))
     agent.wait_log("Cannot allocate memory; keeping the data")
     assert_all_arrives_after(shortage, agent, receiver)

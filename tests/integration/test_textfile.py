@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, server_program, wait_for, workload
+from harness import preloading, server_program, wait_for, workload
 from harness.agent import cgmeter
 from harness.exposition import Metrics
 from harness.host_agents import AWKWARD, AWKWARD_LABEL, node_exporter
@@ -85,9 +85,7 @@ def test_stats_charge_the_writing_thread_to_textfile(start_agent, tmp_path):
 
 def test_a_disk_that_hangs_delays_neither_collections_nor_the_exit(start_agent, tmp_path):
     file, hang = tmp_path / "a.prom", tmp_path / "hang"
-    agent = start_agent(writing(file), env={
-        "LD_PRELOAD": str(BUILD / "tests/faults/slow_disk.so"), "SLOW_DISK": str(hang),
-        "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    agent = start_agent(writing(file), env=preloading("slow_disk", SLOW_DISK=hang))
     wait_for(file.exists, "the file")
 
     hang.touch()

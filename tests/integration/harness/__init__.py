@@ -20,6 +20,13 @@ def workload(name):
     return str(BUILD / "tests/workloads" / name)
 
 
+def preloading(name, **variables):
+    """The environment that loads a library of tests/faults into a sanitized program."""
+    return {"LD_PRELOAD": str(BUILD / f"tests/faults/{name}.so"),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+            **{variable: str(value) for variable, value in variables.items()}}
+
+
 def server_program(name):
     """A server from tests/servers.txt."""
     return str(BUILD / "servers" / name)

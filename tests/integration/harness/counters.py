@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from . import BUILD, workload
+from . import preloading, workload
 from .cgroups import V2
 
 EVENTS = "container_perf_events_total"
@@ -57,8 +57,7 @@ def assert_pages(value, pages):
 
 def with_fault(fault):
     """The environment for one of the faults in tests/faults/perf_faults.c."""
-    return {"LD_PRELOAD": str(BUILD / "tests/faults/perf_faults.so"), "PERF_FAULT": fault,
-            "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return preloading("perf_faults", PERF_FAULT=fault)
 
 
 def events_of(metrics, cgroup):

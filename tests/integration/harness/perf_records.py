@@ -5,7 +5,7 @@ import struct
 import subprocess
 import time
 
-from . import BUILD
+from . import preloading
 from .cgroups import V1, V2
 
 KERNEL, USER, GUEST_KERNEL, GUEST_USER = 1, 2, 4, 5
@@ -17,9 +17,7 @@ UNKNOWN_INDEX, NO_REGISTERS, NO_STACK = 2**64 - 1, 0, 0
 
 def other_machine(**settings):
     """The environment for tests/faults/perf_machine.c."""
-    return {"LD_PRELOAD": str(BUILD / "tests/faults/perf_machine.so"),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-            **{name: str(value) for name, value in settings.items()}}
+    return preloading("perf_machine", **settings)
 
 
 def _words(*values):
